@@ -1,0 +1,1 @@
+"""The outside world in, measurements out."""

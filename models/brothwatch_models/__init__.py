@@ -1,0 +1,1 @@
+"""The numerical core of Brothwatch: arrays in, arrays out."""
