@@ -1,0 +1,1 @@
+"""Simulated processes and instruments, for the demo, for rehearsal and for tests."""
