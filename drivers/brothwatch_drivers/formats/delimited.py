@@ -1,0 +1,96 @@
+"""CSV, TSV and their relatives: finding the separator and splitting the rows."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from brothwatch_drivers.formats.numbers import is_number
+from brothwatch_drivers.formats.sheet import MAX_COLUMNS, MAX_ROWS, Row, Sheet
+from brothwatch_models.errors import InputError
+
+_SEPARATORS = "\t;|,"
+_DECLARED_SEPARATOR = re.compile(r'"?sep=([\t;|,])"?', re.IGNORECASE)
+_SAMPLE_LINES = 400
+_SAMPLE_WIDTH = 400
+_MAX_LINE = 40 * MAX_COLUMNS
+
+
+def delimited_sheet(source: str, content: bytes, may_be_one_column: bool) -> Sheet:
+    """The sheet in a text file's bytes."""
+    if b"\0" in content:
+        raise _not_text(source)
+    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS:
+        raise InputError(f"{source} has more than {MAX_ROWS:,} lines: split the file")
+    starts = (line[:_SAMPLE_WIDTH].strip("\r\n") for line in _lines(source, content))
+    sample = list(islice(filter(str.strip, starts), _SAMPLE_LINES))
+    if sample and (declared := _DECLARED_SEPARATOR.fullmatch(sample[0])):
+        separator = declared[1]
+    elif may_be_one_column and _is_one_column(sample):
+        separator = "\t"
+    else:
+        separator = _separator(sample)
+    return Sheet(source, separator, lambda: _split(source, _lines(source, content), separator))
+
+
+def _lines(source: str, content: bytes) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+    try:
+        while line := text.readline(_MAX_LINE):
+            if len(line) == _MAX_LINE:
+                raise InputError(
+                    f"{source} has a line of more than {_MAX_LINE:,} characters: "
+                    "give a table with one row to a line"
+                )
+            yield line
+    except UnicodeDecodeError:
+        raise _not_text(source) from None
+
+
+def _not_text(source: str) -> InputError:
+    return InputError(f'{source} is not UTF-8 text: save it as "CSV UTF-8" or as .xlsx')
+
+
+def _split(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{source}, line {line}: a cell cannot be read ({error}): "
+            "check that each opening quote is closed at the end of its cell"
+        ) from None
+
+
+def _is_one_column(sample: list[str]) -> bool:
+    """Whether numbers stand under a single name, so that any comma in them is a decimal comma."""
+    text = [line for line in sample if not is_number(line)]
+    return 0 < len(text) < len(sample) and not any(mark in text[-1] for mark in _SEPARATORS)
+
+
+def _separator(sample: list[str]) -> str:
+    """The separator that leaves the most digits in whole numbers; a wrong one cuts or joins them.
+
+    Spaces count only on lines of nothing but numbers, since words are set apart by them too.
+    """
+
+    def merit(separator: str) -> tuple[int, int]:
+        if separator == " ":
+            rows = [cells for line in sample if all(map(is_number, cells := line.split()))]
+        else:
+            rows = [
+                next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                for line in sample
+            ]
+        rows = [cells for cells in rows if len(cells) > 1]
+        return sum(len(c.strip()) for cells in rows for c in cells if is_number(c)), len(rows)
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS + " "}
+    best = max(merits, key=merits.__getitem__)
+    return best if any(merits[best]) else ","

@@ -1,0 +1,68 @@
+"""Finding the row that names the columns, under whatever title stands above it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median_high
+
+from brothwatch_drivers.formats.names import fold, quoted
+from brothwatch_drivers.formats.numbers import is_number
+from brothwatch_drivers.formats.sheet import Row, Sheet
+from brothwatch_models.errors import InputError
+
+INDEX = "index"
+"""The name given to a first column that has none, as pandas and R write it."""
+
+
+def wide_rows(sheet: Sheet) -> list[Row]:
+    """The first rows that fill most of the table's width. Titles are narrower."""
+    filled = [row.filled for row in sheet.head]
+    usual = median_high(filled[len(filled) // 2 :])
+    wide = [row for row, count in zip(sheet.head, filled, strict=True) if count > usual / 2]
+    # Over two columns, an unnamed first one leaves the header as narrow as a title.
+    above = sheet.head.index(wide[0]) - 1
+    if above >= 0 and usual == 2 and not sheet.head[above].cells[0].strip():
+        return [sheet.head[above], *wide]
+    return wide
+
+
+def find_header(sheet: Sheet) -> Row:
+    """The first wide row, unless it is one of some notes that are as wide as a narrow table."""
+    wide = wide_rows(sheet)
+    if len(wide[0].cells) > 100 and wide[0].filled > 100:
+        return wide[0]
+    worded = [row for row in wide if not any(map(is_number, row.cells))]
+    if all(row.filled == 1 for row in wide):
+        first_number = next((row for row in wide if is_number("".join(row.cells))), wide[0])
+        return next((row for row in reversed(worded) if row.line < first_number.line), wide[0])
+    if keyed := next((row for row in wide if "id" in map(fold, row.cells)), None):
+        return keyed
+    for row in worded:
+        notes = [above for above in wide if above.line < row.line]
+        if notes and _are_notes(notes, row):
+            return row
+    return wide[0]
+
+
+def _are_notes(rows: Sequence[Row], header: Row) -> bool:
+    if len(rows) > 30 or rows[0].cells == header.cells:
+        return False
+    labelled = all(row.cells[0].strip().endswith(":") or row.cells[0][:1] == "#" for row in rows)
+    narrower = all(row.filled < header.filled for row in rows)
+    set_apart = header.line > rows[-1].line + 1 and all(row.filled <= 2 for row in rows)
+    return labelled or narrower or (set_apart and not any(is_number(r.cells[0]) for r in rows))
+
+
+def column_names(sheet: Sheet, header: Row) -> list[str]:
+    """The header's names without stray spaces or a comment sign. A name may be empty."""
+    names = [" ".join(cell.split()) for cell in header.cells]
+    if names[0].startswith("#") and len(names[0]) > 1:
+        names[0] = names[0][1:].strip()
+    if names[0] == "Unnamed: 0":
+        names[0] = ""
+    for name, count in Counter(fold(name) for name in names if not is_number(name)).items():
+        if name and count > 1:
+            raise InputError(
+                f"{sheet.source}, line {header.line}: {count} columns are named {quoted(name)}: "
+                "rename or remove all but one"
+            )
+    return names

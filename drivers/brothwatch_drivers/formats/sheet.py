@@ -1,0 +1,107 @@
+"""Cells of text, whichever kind of file they came from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from brothwatch_drivers.formats.names import quoted
+from brothwatch_models.errors import InputError
+
+MAX_FILE_BYTES = 500_000_000
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 101_000
+MAX_CELLS = 100_000_000
+
+_HEAD_ROWS = 400
+_HEAD_CELLS = 200_000
+
+
+class Row(NamedTuple):
+    """The cells of one row, and the line of the file on which it starts."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """How many cells hold something."""
+        return sum(1 for cell in self.cells if cell.strip())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file's rows. They are split afresh on each pass, so a large file is never held as cells.
+
+    Attributes
+    ----------
+    source : str
+        The file's name, for messages.
+    separator : str or None
+        None for a workbook.
+    """
+
+    source: str
+    separator: str | None
+    split: Callable[[], Iterator[Row]]
+
+    def rows(self) -> Iterator[Row]:
+        """Every row that holds something, apart from `# comments`."""
+        cell_count = 0
+        for row in self.split():
+            cell_count += len(row.cells)
+            if len(row.cells) > MAX_COLUMNS or cell_count > MAX_CELLS:
+                raise InputError(
+                    f"{self.source}, line {row.line}: a table may have {MAX_COLUMNS:,} columns "
+                    f"and {MAX_CELLS:,} cells at most: split the file"
+                )
+            if any(map(str.strip, row.cells)) and not _is_comment(row):
+                yield row
+
+    def cells(self) -> Iterator[list[str]]:
+        """The rows without their line numbers."""
+        return (row.cells for row in self.rows())
+
+    @cached_property
+    def head(self) -> list[Row]:
+        """The first rows: enough to find the header under any title."""
+        head: list[Row] = []
+        cell_count = 0
+        for row in self.rows():
+            head.append(row)
+            cell_count += row.filled
+            if len(head) == _HEAD_ROWS or (cell_count > _HEAD_CELLS and len(head) > 4):
+                break
+        if not head:
+            raise InputError(f"{self.source} is empty: give a file with a header and rows")
+        return head
+
+    def below(self, header: Row) -> Iterator[Row]:
+        """The rows under a header, each exactly as wide as it. Repeats of it are left out."""
+        width = len(header.cells)
+        for row in self.rows():
+            if row.line > header.line:
+                fitted = row if len(row.cells) == width else self._fit(row, header)
+                if fitted.cells != header.cells:
+                    yield fitted
+
+    def _fit(self, row: Row, header: Row) -> Row:
+        width = len(header.cells)
+        if extra := next((cell for cell in row.cells[width:] if cell.strip()), None):
+            quote = ", and put quotes round a value with a comma" if self.separator == "," else ""
+            raise InputError(
+                f"{self.source}, line {row.line}: {quoted(extra)} lies beyond the {width} columns "
+                f"of line {header.line}: give every column a name{quote}"
+            )
+        # A workbook stores no empty cells. In text, a short row may have lost any of its cells.
+        if self.separator and any(map(str.strip, header.cells[len(row.cells) :])):
+            raise InputError(
+                f"{self.source}, line {row.line} has {len(row.cells)} of the {width} cells of "
+                f"line {header.line} and ends in {quoted(row.cells[-1])}: it may be cut short. "
+                "Complete or remove it; a missing value is an empty cell"
+            )
+        return Row(row.line, row.cells[:width] + [""] * (width - len(row.cells)))
+
+
+def _is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("# ") and row.filled == 1

@@ -1,0 +1,201 @@
+"""Named columns: references, long batch tables, and what describes each spectrum."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, tzinfo
+from itertools import islice
+
+from brothwatch_drivers.formats.files import FilePath, open_sheet
+from brothwatch_drivers.formats.header import INDEX, column_names, find_header
+from brothwatch_drivers.formats.names import choices, fold, listed, quoted, split_unit
+from brothwatch_drivers.formats.numbers import Notation, is_number
+from brothwatch_drivers.formats.sheet import Row, Sheet
+from brothwatch_drivers.formats.times import find_zone, in_utc, parse_times
+from brothwatch_models.arrays import FloatArray
+from brothwatch_models.errors import InputError
+
+MAX_TABLE_CELLS = 20_000_000
+
+_CELLS_AT_ONCE = 100_000
+_JOINT = "\0"  # No cell holds it: text with it is refused, and XML cannot carry it.
+
+
+class Table:
+    """Columns of text, turned into numbers or times on request.
+
+    Attributes
+    ----------
+    source : str
+        The file's name.
+    names : tuple of str
+        The columns, in the file's order.
+    lines : sequence of int
+        The line of the file on which each row starts; for spectra in columns, the column.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        columns: Mapping[str, Sequence[str]],
+        lines: Sequence[int],
+        *,
+        separator: str | None = ",",
+        examples: Sequence[str] = (),
+        transposed: bool = False,
+    ) -> None:
+        self.source = source
+        self.names = tuple(columns)
+        self.lines = lines
+        self._columns = columns
+        self._separator = separator
+        self._examples = examples
+        self._words = ("column", "row") if transposed else ("line", "column")
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, name: str) -> str | None:
+        """The column meant by a name, whatever its letter case, stray spaces or bracketed unit."""
+        wanted = fold(name)
+        found = [n for n in self.names if fold(n) == wanted] or [
+            n for n in self.names if fold(split_unit(n)[0]) == wanted
+        ]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.source}: {quoted(name)} may be any of {listed(found)}: give the whole name"
+            )
+        return found[0] if found else None
+
+    def require(self, name: str) -> str:
+        """As `find`, but an absent column is an error that offers the nearest names."""
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"{self.source} has no column {quoted(name)}: {choices(name, self.names)}"
+            )
+        return found
+
+    def unit(self, name: str) -> str | None:
+        """The unit in a column's name, as in `glucose (g/L)`."""
+        return split_unit(self.require(name))[1]
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message: `line 12`."""
+        return f"{self._words[0]} {self.lines[row]}"
+
+    def text(self, name: str) -> list[str]:
+        """A column as written, without spaces round each cell."""
+        return [cell.strip() for cell in self._columns[self.require(name)]]
+
+    def numbers(self, name: str) -> FloatArray:
+        """A column of shape (rows,). A blank is NaN, and any other text is an error."""
+        cells = self.text(name)
+        notation = Notation(lambda: [cells], self._all_cells, self._separator)
+        return notation.parse(cells, self._cell_namer(name))
+
+    def written_times(self, name: str) -> list[datetime | None]:
+        """A column of times as the file gives them, which may be without a zone."""
+        return parse_times(self.text(name), self._cell_namer(name))
+
+    def times(self, name: str, timezone: str | tzinfo | None = None) -> list[datetime | None]:
+        """A column of times in UTC; a blank is None. `timezone` is that of times with no zone."""
+        zone = find_zone(timezone)
+        times = self.written_times(name)
+        for i, time in enumerate(times):
+            try:
+                times[i] = time and in_utc(time, zone)
+            except InputError as error:
+                place, text = self._cell_namer(name)(i), self.text(name)[i]
+                raise InputError(f"{place}: {quoted(text)} {error}") from None
+        return times
+
+    def without(self, names: Iterable[str]) -> "Table":
+        """The same rows with some columns left out."""
+        dropped = set(map(self.require, names))
+        columns = {name: self._columns[name] for name in self.names if name not in dropped}
+        return Table(self.source, columns, self.lines, separator=self._separator)
+
+    def _all_cells(self) -> Iterator[Sequence[str]]:
+        """The columns, and numbers from the rest of the file that show how it writes them."""
+        yield self._examples
+        yield from self._columns.values()
+
+    def _cell_namer(self, name: str) -> Callable[[int], str]:
+        column = quoted(self.require(name))
+        return lambda row: f"{self.source}, {self.place(row)}, {self._words[1]} {column}"
+
+
+class _PackedColumns(Mapping[str, Sequence[str]]):
+    """Each column as one string, which takes a seventh of the memory of a string per cell."""
+
+    def __init__(self, columns: dict[str, str]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, name: str) -> list[str]:
+        return self._columns[name].split(_JOINT)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
+def read_table(path: FilePath) -> Table:
+    """Read a CSV, TSV or XLSX file with a header and at least one row."""
+    sheet = open_sheet(path, may_be_one_column=True)
+    header = find_header(sheet)
+    names = column_names(sheet, header)
+    if all(is_number(name) for name in names if name):
+        raise InputError(
+            f"{sheet.source}, line {header.line}: {listed([n for n in names if n], 3)} are "
+            "numbers, not names: add a header that names each column"
+        )
+    lines: list[int] = []
+    parts: list[list[str]] = [[] for _ in names]
+    rows = sheet.below(header)
+    while chunk := list(islice(rows, max(1, _CELLS_AT_ONCE // len(names)))):
+        lines += [row.line for row in chunk]
+        if len(lines) * len(names) > MAX_TABLE_CELLS:
+            raise InputError(f"{sheet.source} has over {MAX_TABLE_CELLS:,} cells: split the file")
+        for part, cells in zip(parts, zip(*(row.cells for row in chunk), strict=True), strict=True):
+            part.append(_JOINT.join(cells))
+    columns = {i: _JOINT.join(part) for i, part in enumerate(parts)}
+    named = name_columns(
+        sheet,
+        header,
+        names,
+        lines,
+        {i: [] if names[i] else c.split(_JOINT) for i, c in columns.items()},
+    )
+    packed = _PackedColumns({name: columns[i] for i, name in named.items()})
+    return Table(sheet.source, packed, lines, separator=sheet.separator)
+
+
+def name_columns(
+    sheet: Sheet,
+    header: Row,
+    names: Sequence[str],
+    lines: Sequence[int],
+    columns: Mapping[int, Sequence[str]],
+) -> dict[int, str]:
+    """The columns to keep, by position. An unnamed one must be empty, or be the leading index."""
+    if not lines:
+        raise InputError(
+            f"{sheet.source} has no rows under the header on line {header.line}: add them"
+        )
+    kept: dict[int, str] = {}
+    for i, cells in columns.items():
+        used = next((row for row, cell in enumerate(cells) if cell.strip()), None)
+        if names[i]:
+            kept[i] = names[i]
+        elif used is not None:
+            if kept or any(names[:i]) or INDEX in map(fold, names):
+                raise InputError(
+                    f"{sheet.source}, line {lines[used]}: {quoted(cells[used])} is in column "
+                    f"{i + 1}, which has no name on line {header.line}: name or remove the column"
+                )
+            kept[i] = INDEX
+    if len(set(kept.values())) < len(kept):
+        name = Counter(kept.values()).most_common(1)[0][0]
+        raise InputError(f"{sheet.source}: two columns are named {quoted(name)}: keep one")
+    return kept
