@@ -1,0 +1,125 @@
+"""A fitted calibration."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal
+
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from brothwatch_models.axis import Axis
+from brothwatch_models.calibration.prediction import Prediction
+from brothwatch_models.calibration.scorer import Scorer
+from brothwatch_models.calibration.table import Table
+from brothwatch_models.calibration.target import Target, TestedRow, TestFigures
+from brothwatch_models.document import Document
+from brothwatch_models.errors import InputError
+
+# Each member's steps take memory in proportion to the axis, however small the file.
+_MOST_MEMBERS = 1000
+_MOST_MEMBER_POINTS = 2_000_000
+
+
+class _Stored(Document):
+    targets: list[Target] = Field(min_length=1)
+
+
+class Calibration:
+    """An immutable model that predicts its `targets` from measurements on `axis`."""
+
+    kind: ClassVar[Literal["calibration"]] = "calibration"
+
+    def __init__(self, axis: Axis, targets: Iterable[Target]) -> None:
+        listed = list(targets)
+        self.axis = axis
+        self.targets: Mapping[str, Target] = MappingProxyType({t.name: t for t in listed})
+        if len(self.targets) != len(listed):
+            raise InputError("two targets have the same name: keep one")
+        _check_size(sum(len(target.members) for target in listed), axis)
+
+    def scorer(self, axis: Axis, saturation: float | None = None) -> Scorer:
+        """Prepare to score measurements on `axis`, from a detector of full scale `saturation`."""
+        return Scorer(self.targets, axis, saturation)
+
+    def summary(self) -> dict[str, Any]:
+        """Figures and settings, ready for JSON."""
+        targets = {name: target.summary() for name, target in self.targets.items()}
+        return {"kind": self.kind, "axis": str(self.axis), "targets": targets}
+
+    def with_test(
+        self,
+        spectra: ArrayLike,
+        references: Mapping[str, ArrayLike],
+        row_ids: Sequence[str] | None = None,
+        dark: ArrayLike | None = None,
+    ) -> "Calibration":
+        """The same model, with figures from rows on its axis that had no part in the fit.
+
+        A target with no reference among these rows keeps the figures that it had.
+        """
+        table = Table.checked(self.axis, spectra, references, row_ids, dark)
+        if unknown := sorted(set(references) - set(self.targets)):
+            raise InputError(f"the model has no target {unknown[0]!r}: test {list(self.targets)}")
+        results = self.scorer(self.axis).score_many(table.spectra, table.dark)
+        targets = dict(self.targets)
+        for name, column in table.references.items():
+            rows = [
+                (row, reference, result[name])
+                for row, reference, result in zip(table.ids, column.tolist(), results, strict=True)
+                if not math.isnan(reference)
+            ]
+            if rows:
+                validation = targets[name].validation.model_copy(update={"test": _figures(rows)})
+                targets[name] = targets[name].model_copy(update={"validation": validation})
+        return Calibration(self.axis, targets.values())
+
+    def to_json(self) -> dict[str, Any]:
+        """The model file's keys that belong to this kind."""
+        targets = [target.model_dump(mode="json") for target in self.targets.values()]
+        return {"axis": self.axis.to_json(), "targets": targets}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Calibration":
+        """The inverse of `to_json`. Anything amiss raises a ValueError."""
+        rest = dict(document)
+        try:
+            axis = Axis.from_json(rest.pop("axis", None))
+        except (TypeError, AttributeError):
+            raise InputError("the axis has entries or units of the wrong type") from None
+        if isinstance(targets := rest.get("targets"), list):
+            lists = [target.get("members") for target in targets if isinstance(target, dict)]
+            _check_size(sum(len(members) for members in lists if isinstance(members, list)), axis)
+        return cls(axis, _Stored.model_validate(rest, context={"axis": axis}).targets)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Lets a worker process hand back its result, which a mapping proxy would not.
+        return Calibration, (self.axis, list(self.targets.values()))
+
+
+def _check_size(n_members: int, axis: Axis) -> None:
+    most = min(_MOST_MEMBERS, _MOST_MEMBER_POINTS // len(axis))
+    if n_members > most:
+        raise InputError(
+            f"a model on {axis} holds at most {most} members, got {n_members}: split its targets"
+        )
+
+
+def _figures(rows: list[tuple[str, float, Prediction]]) -> TestFigures:
+    errors = [p.value - reference for _, reference, p in rows if p.value is not None]
+    covered = [
+        p.low <= reference <= p.high
+        for _, reference, p in rows
+        if p.low is not None and p.high is not None
+    ]
+    return TestFigures(
+        rmsep=math.hypot(*errors) / math.sqrt(len(errors)) if errors else None,
+        bias=fmean(errors) if errors else None,
+        coverage=fmean(covered) if covered else None,
+        share_good=fmean(p.quality == "good" for _, _, p in rows),
+        rows=tuple(
+            TestedRow(id=row, reference=reference, predicted=p.value, quality=p.quality)
+            for row, reference, p in rows
+        ),
+    )

@@ -1,0 +1,211 @@
+"""A calibration at work on one instrument's axis."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from brothwatch_models.arrays import FloatArray
+from brothwatch_models.axis import Axis
+from brothwatch_models.calibration.prediction import Explanation, Prediction
+from brothwatch_models.calibration.projection import Projection, contributions
+from brothwatch_models.calibration.target import Member, Target
+from brothwatch_models.errors import AxisMismatchError, InputError
+from brothwatch_models.reader import Reader
+
+UNSCORABLE = "flat or malformed spectrum: preprocessing gives no finite values"
+
+# Bounds the small matrices of a projection, which grow with the square of its members.
+_MEMBERS_AT_ONCE = 8
+
+# A member's value, T² and Q; or the fault that left it without.
+_Outcome = tuple[float, float, float] | str
+
+
+class Scorer:
+    """Scores measurements on `axis`. It never changes, so threads may share it.
+
+    Attributes
+    ----------
+    mismatches : dict
+        Each target that cannot read the axis, with the reason. These always answer `bad`.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, targets: Mapping[str, Target], axis: Axis, saturation: float | None = None
+    ) -> None:
+        if saturation is not None and not saturation > 0:
+            raise InputError(f"saturation must be the detector's full scale, got {saturation}")
+        self.axis = axis
+        self.mismatches: dict[str, str] = {}
+        self._shape = (len(axis),)
+        self._readers: dict[str, Reader] = {}
+        sharing: dict[str, list[Member]] = {}
+        for name, target in targets.items():
+            try:
+                for chain in (member.preprocessing for member in target.members):
+                    if chain.digest not in self._readers:
+                        self._readers[chain.digest] = Reader(chain, axis, saturation)
+            except AxisMismatchError as error:
+                self.mismatches[name] = str(error)
+            else:
+                for member in target.members:
+                    sharing.setdefault(member.preprocessing.digest, []).append(member)
+
+        self._work = [
+            (self._readers[digest], len(members), _projections(members))
+            for digest, members in sharing.items()
+        ]
+        in_order = (member for members in sharing.values() for member in members)
+        slots = {id(member): slot for slot, member in enumerate(in_order)}
+        self._judges = {
+            name: _Judge(target, slots, self._readers, self.mismatches.get(name))
+            for name, target in targets.items()
+        }
+
+    @np.errstate(all="ignore")
+    def score(self, values: ArrayLike, dark: ArrayLike | None = None) -> dict[str, Prediction]:
+        """Each target's prediction from one measurement of shape (len(axis),).
+
+        Any numbers get an answer; only a wrong length raises InputError. `dark` is used by the
+        targets whose steps subtract it.
+        """
+        outcomes = self._outcomes(self._spectrum(values), _optional(dark))
+        return {name: judge.predict(outcomes) for name, judge in self._judges.items()}
+
+    def score_many(
+        self, matrix: ArrayLike, dark: ArrayLike | None = None
+    ) -> list[dict[str, Prediction]]:
+        """`score` for each row of (n_rows, len(axis)), with one dark reading or one a row."""
+        rows, darks = np.asarray(matrix), None if dark is None else np.asarray(dark)
+        if rows.ndim != 2 and rows.size:
+            raise InputError(f"give one spectrum a row, not an array of shape {rows.shape}")
+        if darks is None or darks.ndim < 2:
+            return [self.score(row, darks) for row in rows]
+        if len(darks) != len(rows):
+            raise InputError(f"got {len(darks)} dark readings for {len(rows)} spectra")
+        return [self.score(row, own) for row, own in zip(rows, darks, strict=True)]
+
+    @np.errstate(all="ignore")
+    def explain(self, values: ArrayLike, target: str, dark: ArrayLike | None = None) -> Explanation:
+        """The contributions to the Q and T² that `score` reports for one target."""
+        if target not in self._judges:
+            raise InputError(f"the model has no target {target!r}: ask for {list(self._judges)}")
+        spectrum, dark, judge = self._spectrum(values), _optional(dark), self._judges[target]
+        outcomes = self._outcomes(spectrum, dark)
+        prediction = judge.predict(outcomes)
+        if prediction.quality == "bad":
+            raise InputError(f"{target} is bad, and has no contributions: {prediction.reasons[0]}")
+        member = judge.highest(outcomes)
+        preprocessed = self._readers[member.preprocessing.digest].read(spectrum, dark).copy()
+        q, t2 = contributions(member.regression, preprocessed)
+        return Explanation(member.preprocessing.layout.axis, preprocessed, q, t2)
+
+    def _spectrum(self, values: ArrayLike) -> FloatArray:
+        spectrum = np.asarray(values, dtype=np.float64)
+        if spectrum.shape != self._shape:
+            got = len(spectrum) if spectrum.ndim == 1 else f"shape {spectrum.shape}"
+            raise InputError(f"the axis has {self.axis}: give one value for each, got {got}")
+        return spectrum
+
+    def _outcomes(self, spectrum: FloatArray, dark: FloatArray | None) -> list[_Outcome]:
+        outcomes: list[_Outcome] = []
+        for reader, count, projections in self._work:
+            if fault := reader.fault(spectrum, dark):
+                outcomes += [fault] * count
+            else:
+                preprocessed = reader.read(spectrum, dark)
+                for projection in projections:
+                    outcomes += projection(preprocessed)
+        return outcomes
+
+
+def _optional(dark: ArrayLike | None) -> FloatArray | None:
+    return None if dark is None else np.asarray(dark, dtype=np.float64)
+
+
+def _projections(members: list[Member]) -> list[Projection]:
+    return [
+        Projection([member.regression for member in members[start : start + _MEMBERS_AT_ONCE]])
+        for start in range(0, len(members), _MEMBERS_AT_ONCE)
+    ]
+
+
+class _Judge:
+    """Turns the outcomes of one target's members into its prediction."""
+
+    def __init__(
+        self,
+        target: Target,
+        slots: Mapping[int, int],
+        readers: Mapping[str, Reader],
+        mismatch: str | None,
+    ) -> None:
+        self._target, self._mismatch, self._unit = target, mismatch, target.unit
+        members = () if mismatch else target.members
+        self._members = [(slots[id(m)], m.weight, m.limits.t2, m.limits.q) for m in members]
+        doubts = (readers[member.preprocessing.digest].doubt for member in members)
+        self._doubts = list(dict.fromkeys(filter(None, doubts)))
+        self._lowest, self._highest = target.accepted_range
+        # The squared half-width is linear in T², since leverage is 1/n + T²/(n - 1).
+        width, n_rows = target.interval.factor * target.interval.error, len(target.rows)
+        self._variance = width * width * (1 + 1 / n_rows)
+        self._per_t2 = width * width / (n_rows - 1)
+
+    def predict(self, outcomes: list[_Outcome]) -> Prediction:
+        if self._mismatch:
+            return self._bad(self._mismatch)
+        value = mean_t2 = 0.0
+        worst = (-1.0, 0.0, 0.0, 0.0, 0.0)
+        for slot, weight, t2_limit, q_limit in self._members:
+            outcome = outcomes[slot]
+            if isinstance(outcome, str):
+                return self._bad(outcome)
+            own, t2, q = outcome
+            if not t2 + q < math.inf:
+                return self._bad(UNSCORABLE)
+            value += weight * own
+            mean_t2 += weight * t2
+            if (excess := max(t2 / t2_limit, q / q_limit)) > worst[0]:
+                worst = (excess, t2, t2_limit, q, q_limit)
+        half = math.sqrt(self._variance + self._per_t2 * mean_t2)
+        if not abs(value) + half < math.inf:
+            return self._bad(UNSCORABLE)
+
+        _, t2, t2_limit, q, q_limit = worst
+        reasons = self._doubts.copy()
+        if t2 > t2_limit:
+            reasons.append("T² above its limit")
+        if q > q_limit:
+            reasons.append("Q above its limit")
+        if not self._lowest <= value <= self._highest:
+            reasons.append(f"{'below' if value < self._lowest else 'above'} the calibrated range")
+        return Prediction(
+            value,
+            value - half,
+            value + half,
+            self._unit,
+            "uncertain" if reasons else "good",
+            reasons,
+            t2,
+            t2_limit,
+            q,
+            q_limit,
+        )
+
+    def highest(self, outcomes: list[_Outcome]) -> Member:
+        """The member whose T² and Q `predict` reports."""
+        excesses = [
+            max(outcome[1] / t2_limit, outcome[2] / q_limit)
+            for slot, _, t2_limit, q_limit in self._members
+            if not isinstance(outcome := outcomes[slot], str)
+        ]
+        return self._target.members[excesses.index(max(excesses))]
+
+    def _bad(self, reason: str) -> Prediction:
+        limits = self._target.members[0].limits
+        return Prediction(
+            None, None, None, self._unit, "bad", [reason], None, limits.t2, None, limits.q
+        )

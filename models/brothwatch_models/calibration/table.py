@@ -1,0 +1,102 @@
+"""The rows that a calibration is fitted to or tested on, checked."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from brothwatch_models.arrays import FloatArray
+from brothwatch_models.axis import Axis
+from brothwatch_models.errors import InputError
+from brothwatch_models.screening import LARGEST
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    """Spectra with their references.
+
+    Attributes
+    ----------
+    spectra, dark : ndarray of shape (n_rows, len(axis))
+    references : dict of ndarray of shape (n_rows,)
+        NaN where a row has no reference.
+    """
+
+    axis: Axis
+    spectra: FloatArray
+    references: dict[str, FloatArray]
+    ids: list[str]
+    dark: FloatArray | None
+
+    @classmethod
+    def checked(
+        cls,
+        axis: Axis,
+        spectra: ArrayLike,
+        references: Mapping[str, ArrayLike],
+        row_ids: Sequence[str] | None,
+        dark: ArrayLike | None,
+    ) -> "Table":
+        """Rows without ids are numbered from 1."""
+        matrix = _numbers("the spectra", spectra)
+        if matrix.ndim != 2 or matrix.shape[1] != len(axis):
+            raise InputError(
+                f"the spectra have shape {matrix.shape}: give a row for each, on the {axis}"
+            )
+        ids = labels("row ids", range(1, len(matrix) + 1) if row_ids is None else row_ids, matrix)
+        if not references:
+            raise InputError("there is no target: give the references of at least one")
+        columns = {name: _column(name, values, ids) for name, values in references.items()}
+        if dark is None:
+            return cls(axis, matrix, columns, ids, None)
+        darks = _numbers("the dark readings", dark)
+        if darks.shape not in (matrix.shape, matrix.shape[1:]):
+            raise InputError(
+                f"the dark readings have shape {darks.shape}: give one of {len(axis)} values, "
+                "or one for each spectrum"
+            )
+        return cls(axis, matrix, columns, ids, np.broadcast_to(darks, matrix.shape))
+
+
+def labels(what: str, values: Iterable[object], spectra: FloatArray) -> list[str]:
+    """One text for each spectrum."""
+    texts = [str(value) for value in values]
+    if len(texts) != len(spectra):
+        raise InputError(f"got {len(texts)} {what} for {len(spectra)} spectra: give one for each")
+    return texts
+
+
+def refuse_rows(target: str, faults: Sequence[tuple[str, str]]) -> None:
+    """Raise an InputError that names the (id, fault) pairs, if there are any."""
+    if faults:
+        named = "; ".join(f"row {row} ({fault})" for row, fault in faults[:_MOST_NAMED])
+        more = f"; and {len(faults) - _MOST_NAMED} more" if len(faults) > _MOST_NAMED else ""
+        raise InputError(
+            f"{target} cannot be calibrated on {named}{more}: exclude these rows, or start the "
+            "recipe with a regions step that avoids the points"
+        )
+
+
+def _numbers(what: str, values: ArrayLike) -> FloatArray:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of numbers: {error}") from None
+
+
+def _column(name: str, values: ArrayLike, ids: list[str]) -> FloatArray:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"a target is called {name!r}: give it a name")
+    column = _numbers(f"the references of {name}", values)
+    if column.shape != (len(ids),):
+        raise InputError(
+            f"{name} has references of shape {column.shape} for {len(ids)} spectra: give one for "
+            "each, with NaN where there is none"
+        )
+    if (huge := np.abs(column) >= LARGEST).any():
+        at = int(huge.argmax())
+        raise InputError(f"{name} is {column[at]:g} in row {ids[at]}: correct it or leave it blank")
+    return column

@@ -1,0 +1,30 @@
+"""Preprocessing steps, and the fitted chain of them that a model holds.
+
+`brothwatch_models.estimators` offers the same steps to scikit-learn.
+"""
+
+from brothwatch_models.preprocessing.baseline import Baseline
+from brothwatch_models.preprocessing.chain import AnyStep, Chain, Steps
+from brothwatch_models.preprocessing.cosmic_rays import CosmicRays
+from brothwatch_models.preprocessing.layout import Layout
+from brothwatch_models.preprocessing.regions import Regions
+from brothwatch_models.preprocessing.savgol import Savgol
+from brothwatch_models.preprocessing.scaling import MSC, SNV, Autoscale, MeanNormalisation
+from brothwatch_models.preprocessing.step import Dark, Step
+
+__all__ = [
+    "MSC",
+    "SNV",
+    "AnyStep",
+    "Autoscale",
+    "Baseline",
+    "Chain",
+    "CosmicRays",
+    "Dark",
+    "Layout",
+    "MeanNormalisation",
+    "Regions",
+    "Savgol",
+    "Step",
+    "Steps",
+]

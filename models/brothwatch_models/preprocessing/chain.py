@@ -1,0 +1,204 @@
+"""Steps in order, fitted to one axis."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from pydantic import AfterValidator, Field
+
+from brothwatch_models.arrays import BoolArray, FloatArray
+from brothwatch_models.axis import Axis
+from brothwatch_models.document import FROM_LIST, Array, Document, decode_array, require_shape
+from brothwatch_models.errors import InputError
+from brothwatch_models.preprocessing.baseline import Baseline
+from brothwatch_models.preprocessing.cosmic_rays import CosmicRays
+from brothwatch_models.preprocessing.layout import Layout
+from brothwatch_models.preprocessing.regions import Regions
+from brothwatch_models.preprocessing.savgol import Savgol
+from brothwatch_models.preprocessing.scaling import MSC, SNV, Autoscale, MeanNormalisation
+from brothwatch_models.preprocessing.step import Dark, Learned, Operation, Step
+
+MAX_STEPS = 16
+_ROWS_AT_ONCE = 128
+
+
+def _dark_first(steps: Sequence[Step]) -> Sequence[Step]:
+    if any(isinstance(step, Dark) for step in steps[1:]):
+        raise InputError("the dark step works on raw values: make it the first step, once")
+    return steps
+
+
+AnyStep = Annotated[
+    Autoscale | Baseline | CosmicRays | Dark | MeanNormalisation | MSC | Regions | Savgol | SNV,
+    Field(discriminator="kind"),
+]
+Steps = Annotated[
+    tuple[AnyStep, ...], Field(max_length=MAX_STEPS), FROM_LIST, AfterValidator(_dark_first)
+]
+
+
+class _StoredStep(Document):
+    settings: AnyStep
+    learned: dict[str, Array]
+
+
+class _StoredChain(Document):
+    left_out: list[int]
+    steps: list[_StoredStep] = Field(max_length=MAX_STEPS)
+
+
+class Chain:
+    """Fitted steps. It never changes, and threads may share it.
+
+    Parameters
+    ----------
+    axis : Axis
+        Of the raw spectra.
+    learned : sequence of mappings, optional
+        What each step learned. Use `fit` to learn it.
+    left_out : sequence of int
+        Positions in `axis` that are dropped before the first step.
+
+    Attributes
+    ----------
+    layout : Layout
+        Of the preprocessed points.
+    reads : ndarray of bool, shape (len(axis),)
+        The raw points on which the output depends. The others may hold anything.
+    """
+
+    def __init__(
+        self,
+        axis: Axis,
+        steps: Sequence[AnyStep] = (),
+        learned: Sequence[Learned] | None = None,
+        left_out: Sequence[int] = (),
+    ) -> None:
+        _dark_first(steps)
+        self.axis, self.steps, self.left_out = axis, tuple(steps), tuple(left_out)
+        self.learned = tuple([{}] * len(steps) if learned is None else learned)
+        self.needs_dark = bool(steps) and isinstance(steps[0], Dark)
+        if not all(0 <= at < len(axis) for at in left_out) or len(set(left_out)) == len(axis):
+            raise InputError(f"the points left out must be some, and not all, of the {axis}")
+        self._kept = np.delete(np.arange(len(axis)), list(left_out))
+        self.layout = Layout(axis, self._kept)
+        self._operations: list[Operation] = []
+        for step, arrays in zip(self.steps, self.learned, strict=True):
+            if set(arrays) != set(step.learns):
+                raise InputError(
+                    f"the {step.kind} step learns {list(step.learns)}, but has {list(arrays)}"
+                )
+            for name, array in arrays.items():
+                require_shape(f"the {step.kind} step's {name}", array, len(self.layout))
+            self._operations.append(step.prepare(self.layout, arrays))
+            self.layout = self._operations[-1].layout
+
+        needed = np.ones(len(self.layout), dtype=np.bool_)
+        for operation in reversed(self._operations):
+            needed = operation.reads(needed)
+        self.reads: BoolArray = np.zeros(len(axis), dtype=np.bool_)
+        self.reads[self._kept] = needed
+        self._needed = None if needed.all() else needed
+
+    @classmethod
+    def outline(cls, axis: Axis, steps: Sequence[AnyStep], left_out: Sequence[int] = ()) -> "Chain":
+        """A chain with neutral arrays for learned ones, to find `reads` before fitting."""
+        chain = cls(axis, left_out=left_out)
+        for step in steps:
+            ramp = np.linspace(1.0, 2.0, len(chain.layout))
+            chain = chain._extended(step, dict.fromkeys(step.learns, ramp))
+        return chain
+
+    @classmethod
+    def fit(
+        cls,
+        axis: Axis,
+        steps: Sequence[AnyStep],
+        spectra: FloatArray,
+        dark: FloatArray | None = None,
+        left_out: Sequence[int] = (),
+    ) -> "Chain":
+        """Fit to spectra of shape (n_rows, len(axis)), which are finite where they are read."""
+        if not any(step.learns for step in steps):
+            return cls(axis, steps, left_out=left_out)
+        reads = cls.outline(axis, steps, left_out).reads
+        if not reads.all():
+            spectra = np.where(reads, spectra, 0.0)
+            dark = None if dark is None else np.where(reads, dark, 0.0)
+        chain = cls(axis, left_out=left_out)
+        for step in steps:
+            learned: Learned = {}
+            if step.learns:
+                so_far = chain.transform(spectra, dark)
+                # The caller names the rows that an earlier step could not handle.
+                usable = np.isfinite(so_far).all(axis=1)
+                if not usable.any():
+                    raise InputError(
+                        f"no spectrum is left for the {step.kind} step: check the steps before it"
+                    )
+                learned = step.learn(so_far if usable.all() else so_far[usable])
+            chain = chain._extended(step, {name: decode_array(a) for name, a in learned.items()})
+        return chain
+
+    def _extended(self, step: AnyStep, learned: Learned) -> "Chain":
+        return Chain(self.axis, [*self.steps, step], [*self.learned, learned], self.left_out)
+
+    def apply(self, spectra: FloatArray, dark: FloatArray | None = None) -> FloatArray:
+        """Preprocess one spectrum or a few. The caller silences floating-point warnings."""
+        if self.needs_dark:
+            if dark is None:
+                raise InputError("the dark step needs a dark reading: give one, or remove the step")
+            spectra = spectra - dark
+        if self.left_out:
+            spectra = spectra.take(self._kept, axis=-1)
+        if self._needed is not None:
+            spectra = np.where(self._needed, spectra, 0.0)
+        for operation in self._operations:
+            spectra = operation.apply(spectra)
+        return spectra
+
+    @np.errstate(all="ignore")
+    def transform(self, spectra: FloatArray, dark: FloatArray | None = None) -> FloatArray:
+        """Preprocess (n_rows, len(axis)) to (n_rows, len(layout)), in bounded working memory.
+
+        `dark` is one reading for all rows, or one for each. A row that a step cannot handle comes
+        back with values that are not finite.
+        """
+        output = np.empty((len(spectra), len(self.layout)))
+        darks = None if dark is None else np.broadcast_to(dark, spectra.shape)
+        for start in range(0, len(spectra), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            block = np.asarray(spectra[rows], dtype=np.float64)
+            output[rows] = self.apply(block, None if darks is None else darks[rows])
+        return output
+
+    def to_json(self) -> dict[str, Any]:
+        """Every setting and learned array. The axis is stored once, by the model."""
+        steps = [
+            _StoredStep(settings=step, learned=dict(learned))
+            for step, learned in zip(self.steps, self.learned, strict=True)
+        ]
+        return _StoredChain(left_out=list(self.left_out), steps=steps).model_dump(mode="json")
+
+    @classmethod
+    def from_json(cls, document: object, axis: Axis) -> "Chain":
+        """The inverse of `to_json`. Anything amiss raises a ValueError."""
+        stored = _StoredChain.model_validate(document)
+        for step in stored.steps:
+            # Defaults may change between releases; what a model computes may not.
+            if absent := set(type(step.settings).model_fields) - step.settings.model_fields_set:
+                raise InputError(f"the {step.settings.kind} step lacks its {min(absent)}")
+        settings = [step.settings for step in stored.steps]
+        return cls(axis, settings, [step.learned for step in stored.steps], stored.left_out)
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for chains that compute the same, so that their work can be shared."""
+        return hashlib.sha256(orjson.dumps([self.axis.digest, self.to_json()])).hexdigest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Operations are closures, which cannot travel to a worker process.
+        return Chain, (self.axis, self.steps, self.learned, self.left_out)

@@ -1,0 +1,99 @@
+"""How to build a model, and the TOML file that says so."""
+
+import tomllib
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, model_validator
+
+from brothwatch_models.axis import Axis
+from brothwatch_models.document import Document
+from brothwatch_models.errors import InputError
+from brothwatch_models.preprocessing import SNV, Autoscale, Savgol, Steps
+from brothwatch_models.regression import MAX_COMPONENTS
+from brothwatch_models.validation import explain
+
+
+class Regression(Document):
+    """PLS, centred and not scaled.
+
+    Without `components`, it takes the count up to `max_components` with the lowest RMSECV.
+    """
+
+    kind: Literal["pls"] = "pls"
+    components: int | None = Field(default=None, ge=1, le=MAX_COMPONENTS)
+    max_components: int = Field(default=15, ge=1, le=MAX_COMPONENTS)
+
+
+class Plan(Document):
+    """The parts of a recipe that hold for one target, with nothing left open."""
+
+    steps: Steps
+    regression: Regression
+
+
+class _Parts(Document):
+    steps: Steps | None = None
+    regression: Regression | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_selection(cls, document: Any) -> Any:
+        if isinstance(document, dict) and "selection" in document:
+            raise ValueError(
+                "this version has no variable selection: remove [[selection]], and choose "
+                "points with a regions step"
+            )
+        return document
+
+
+class TargetRecipe(_Parts):
+    """One target's unit, and the parts that replace the recipe's own for it."""
+
+    unit: str | None = Field(default=None, min_length=1, max_length=100)
+
+
+class Recipe(_Parts):
+    """Preprocessing steps and a regression, for all targets or for each.
+
+    No steps means centring only. The exception is a recipe of nothing but units, which says
+    nothing on how to build the model, and so keeps the default.
+    """
+
+    targets: dict[str, TargetRecipe] = Field(default_factory=dict)
+
+    def unit(self, target: str) -> str | None:
+        """The unit given for a target."""
+        return self.targets.get(target, TargetRecipe()).unit
+
+    def plan(self, target: str, axis: Axis) -> Plan:
+        """How to build the model of one target."""
+        everything = [self, *self.targets.values()]
+        if self.targets and all(p.steps is None and p.regression is None for p in everything):
+            return default_recipe(axis).plan(target, axis)
+        own = self.targets.get(target, TargetRecipe())
+        return Plan(
+            steps=(self.steps or ()) if own.steps is None else own.steps,
+            regression=own.regression or self.regression or Regression(),
+        )
+
+
+DEFAULT_RECIPE = Recipe(
+    steps=(Savgol(window=15, order=2, derivative=1), SNV()), regression=Regression()
+)
+
+
+def default_recipe(axis: Axis) -> Recipe:
+    """`DEFAULT_RECIPE` for a line, centring for pairs, and autoscaling for named variables."""
+    if axis.kind == "line":
+        return DEFAULT_RECIPE
+    return Recipe(steps=() if axis.kind == "pairs" else (Autoscale(),))
+
+
+def parse_recipe(text: str) -> Recipe:
+    """Read the text of a recipe file."""
+    try:
+        return Recipe.model_validate(tomllib.loads(text.removeprefix("\ufeff")))
+    except ValidationError as error:
+        raise InputError(f"the recipe has a mistake: {explain(error.errors())}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the recipe is not valid TOML: {error}") from None
