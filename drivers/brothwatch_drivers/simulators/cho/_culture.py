@@ -120,7 +120,7 @@ def _draw_batch(rng: np.random.Generator) -> tuple[_Kinetics, _Broth]:
         capacity=around(9.0, 0.06),
         death=around(0.0045, 0.15),
         glucose_uptake=around(0.0140, 0.06),
-        lactate_yield=around(0.40, 0.09),
+        lactate_yield=around(0.34, 0.09),
         lactate_uptake=around(0.0028, 0.18),
         ammonium_release=around(0.0100, 0.08),
         productivity=around(0.0009, 0.10),
