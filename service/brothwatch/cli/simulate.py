@@ -1,0 +1,185 @@
+"""`brothwatch simulate`: an analyser to rehearse with, and history to calibrate on."""
+
+import asyncio
+import json
+import signal
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from brothwatch_models.errors import InputError
+
+if TYPE_CHECKING:
+    from brothwatch_drivers.simulators.cho import Fault, FaultKind
+    from brothwatch_drivers.simulators.opcua_server import SimAnalyser
+    from brothwatch_drivers.simulators.playback import Playback
+
+app = typer.Typer(
+    help="Run a simulated analyser, or write simulated history.", no_args_is_help=True
+)
+
+_DEFAULT_ONSET_H = 96.0
+
+
+class Layout(StrEnum):
+    """The simulated server's node layout."""
+
+    adi = "adi"
+    ic = "ic"
+
+
+Interval = Annotated[float, typer.Option(help="Seconds between spectra.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
+LayoutOption = Annotated[Layout, typer.Option(help="The server's node layout.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Start only once a client is reading.")]
+Skip = Annotated[
+    str, typer.Option(metavar="COUNTERS", help="Leave these spectra out, such as 5,20-22.")
+]
+
+
+@app.command("file")
+def serve_file(
+    spectra: Annotated[Path, typer.Argument(help="A table of spectra: CSV, TSV or XLSX.")],
+    interval: Interval = 1.0,
+    host: Host = "127.0.0.1",
+    port: Port = 4841,
+    layout: LayoutOption = Layout.adi,
+    wait: Wait = False,
+    skip: Skip = "",
+) -> None:
+    """Serve a file's spectra over OPC UA, each stamped with the present time."""
+    from brothwatch_drivers.formats import read_spectra
+    from brothwatch_drivers.simulators.opcua_server import SimAnalyser
+    from brothwatch_drivers.simulators.playback import Playback
+
+    table = read_spectra(spectra)
+    playback = Playback(table.values, interval, _counters(skip, len(table.values)))
+    analyser = SimAnalyser(table.axis, host=host, port=port, layout=layout.value)
+    _until_stopped(_serve(analyser, playback, wait))
+
+
+@app.command("cho")
+def serve_cho(
+    seed: Annotated[int, typer.Option(help="Picks the batch.")] = 100,
+    fault: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="missed_feed, overfeed, contamination, slow_growth, probe_fouling or "
+            "probe_failure.",
+        ),
+    ] = None,
+    onset: Annotated[
+        float | None, typer.Option(help=f"The fault's hour; {_DEFAULT_ONSET_H:g} by default.")
+    ] = None,
+    size: Annotated[float | None, typer.Option(help="The fault's size.")] = None,
+    step: Annotated[float, typer.Option(help="Hours of the batch between spectra.")] = 0.5,
+    backdate: Annotated[
+        bool,
+        typer.Option("--backdate", help="Stamp spectra with the hours of a batch in the past."),
+    ] = False,
+    interval: Interval = 1.0,
+    host: Host = "127.0.0.1",
+    port: Port = 4841,
+    layout: LayoutOption = Layout.adi,
+    wait: Wait = False,
+    skip: Skip = "",
+) -> None:
+    """Serve the Raman spectra of a simulated 12-day CHO fed-batch over OPC UA."""
+    from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
+    from brothwatch_drivers.simulators.opcua_server import SimAnalyser
+    from brothwatch_drivers.simulators.playback import Playback
+
+    batch = simulate_batch(seed, interval_h=step, fault=_fault(fault, onset, size))
+    skipped = _counters(skip, len(batch.hours))
+    playback = Playback(batch.spectra, interval, skipped, batch.hours if backdate else None)
+    analyser = SimAnalyser(AXIS, host=host, port=port, layout=layout.value)
+    _until_stopped(_serve(analyser, playback, wait))
+
+
+@app.command()
+def history(
+    folder: Annotated[Path, typer.Argument(help="Where to write; made if absent.")],
+    batches: Annotated[int, typer.Option(help="How many.")] = 12,
+    seed: Annotated[int, typer.Option(help="The first batch's seed.")] = 0,
+    all_spectra: Annotated[
+        bool, typer.Option("--all-spectra", help="Also the spectra that have no sample.")
+    ] = False,
+) -> None:
+    """Write simulated CHO batches to calibrate on: spectra, references and a recipe."""
+    from brothwatch_drivers.simulators.history import write_history
+
+    paths = write_history(folder, batches=batches, seed=seed, all_spectra=all_spectra)
+    print(*paths, sep="\n")
+    _progress(f"Wrote {batches} simulated batches, with seeds {seed} to {seed + batches - 1}.")
+
+
+def _fault(kind: str | None, onset: float | None, size: float | None) -> "Fault | None":
+    from brothwatch_drivers.simulators.cho import Fault
+
+    if kind is None:
+        if onset is not None or size is not None:
+            raise InputError("--onset and --size describe a fault: add --fault KIND")
+        return None
+    name = cast("FaultKind", kind.replace("-", "_"))  # Fault checks it
+    return Fault(name, _DEFAULT_ONSET_H if onset is None else onset, size)
+
+
+def _counters(text: str, count: int) -> set[int]:
+    counters: set[int] = set()
+    for part in filter(None, text.replace(" ", "").split(",")):
+        first, dash, last = part.partition("-")
+        last = last if dash else first
+        if not (first.isdecimal() and last.isdecimal() and 1 <= int(first) <= int(last) <= count):
+            raise InputError(f"--skip has {part!r}: give counters from 1 to {count}, as in 5,20-22")
+        counters.update(range(int(first), int(last) + 1))
+    return counters
+
+
+async def _serve(analyser: "SimAnalyser", playback: "Playback", wait: bool) -> None:
+    async with analyser:
+        keys = {"id": "simulated-1", "driver": "opcua", **analyser.options()}
+        entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items())
+        _progress(f"A simulated analyser listens on {analyser.endpoint}. Its plant-file entry:")
+        print(f"[[reactors.instruments]]\n{entry}\n", flush=True)
+        if wait:
+            _progress("Waiting for a client to read.")
+            await analyser.wait_for_reader()
+        start = playback.batch_start(datetime.now(UTC))
+        _progress(
+            f"Publishing {len(playback.spectra) - len(playback.skip)} spectra, one every "
+            f"{playback.interval:g} s, stamped from {start.isoformat()}."
+        )
+        await playback.play(analyser, start)
+        _progress("All are published. The last stays readable until Ctrl-C.")
+        await asyncio.Event().wait()
+
+
+def _until_stopped(serving: Coroutine[Any, Any, None]) -> None:
+    """Run until Ctrl-C or SIGTERM, either of which is a clean end."""
+
+    async def run() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(serving)
+        # Not loop.add_signal_handler, which Windows lacks.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        with suppress(asyncio.CancelledError):
+            await task
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        asyncio.run(run())
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
