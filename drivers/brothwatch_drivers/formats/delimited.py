@@ -20,7 +20,7 @@ _MAX_LINE = 40 * MAX_COLUMNS
 def delimited_sheet(source: str, content: bytes, may_be_one_column: bool) -> Sheet:
     """The sheet in a text file's bytes."""
     if b"\0" in content:
-        raise _not_text(source)
+        raise _not_text(source, " (it holds zero bytes, as UTF-16 and binary files do)")
     if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS:
         raise InputError(f"{source} has more than {MAX_ROWS:,} lines: split the file")
     starts = (line[:_SAMPLE_WIDTH].strip("\r\n") for line in _lines(source, content))
@@ -48,13 +48,13 @@ def _lines(source: str, content: bytes) -> Iterator[str]:
         raise _not_text(source) from None
 
 
-def _not_text(source: str) -> InputError:
-    return InputError(f'{source} is not UTF-8 text: save it as "CSV UTF-8" or as .xlsx')
+def _not_text(source: str, found: str = "") -> InputError:
+    return InputError(f'{source} is not UTF-8 text{found}: save it as "CSV UTF-8" or as .xlsx')
 
 
 def _split(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
     if separator == " ":
-        lines = (line.strip() for line in lines)
+        lines = map(_spaced_cells, lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -66,6 +66,13 @@ def _split(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
             f"{source}, line {line}: a cell cannot be read ({error}): "
             "check that each opening quote is closed at the end of its cell"
         ) from None
+
+
+def _spaced_cells(line: str) -> str:
+    """A line of a file set apart by spaces. After `#`, numbers are a header and words a comment."""
+    text = line.strip().removeprefix("#")
+    is_comment = line.lstrip().startswith("#") and not all(map(is_number, text.split()))
+    return "" if is_comment else text.strip()
 
 
 def _is_one_column(sample: list[str]) -> bool:

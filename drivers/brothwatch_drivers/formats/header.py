@@ -18,11 +18,18 @@ def wide_rows(sheet: Sheet) -> list[Row]:
     filled = [row.filled for row in sheet.head]
     usual = median_high(filled[len(filled) // 2 :])
     wide = [row for row, count in zip(sheet.head, filled, strict=True) if count > usual / 2]
+    start = top = sheet.head.index(wide[0])
+    while top and _is_sparse_row(sheet.head[top - 1], sheet.head[top]):
+        top -= 1
     # Over two columns, an unnamed first one leaves the header as narrow as a title.
-    above = sheet.head.index(wide[0]) - 1
-    if above >= 0 and usual == 2 and not sheet.head[above].cells[0].strip():
-        return [sheet.head[above], *wide]
-    return wide
+    if top and usual == 2 and not sheet.head[top - 1].cells[0].strip() and wide[0].cells[0].strip():
+        top -= 1
+    return sheet.head[top:start] + wide
+
+
+def _is_sparse_row(row: Row, below: Row) -> bool:
+    """Whether a narrow row is no title, but an axis point whose values are missing."""
+    return row.line + 1 == below.line and is_number(row.cells[0]) and is_number(below.cells[0])
 
 
 def find_header(sheet: Sheet) -> Row:

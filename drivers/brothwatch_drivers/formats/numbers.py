@@ -24,7 +24,6 @@ _WRITTEN_WITH = {
     mark: re.compile(
         rf"{_SIGN}(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE]{_SIGN}\d+)?"
         rf"|[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d+)?)",
-        re.ASCII,
     ).fullmatch
     for mark, other in _OTHER.items()
 }

@@ -5,9 +5,9 @@ one, and a transposed reading would pass every later check, so a doubtful file i
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Literal
 
 import numpy as np
@@ -23,7 +23,10 @@ Orientation = Literal["rows", "columns"]
 _TIME_NAME = re.compile(r"time|date|day|hour|elapsed|^(?:t|h|s|min|minutes?|seconds?|age)$")
 _KEY_NAME = re.compile(r"^(?:id|sample|batch|run|name|index|no|nr|spectrum)(?![a-z])|[ _]id$")
 _TOO_FEW_TO_TELL = 3
-_FEWEST_POINTS_UNDER_A_KEY = 10
+# Lengths by which an edge counts as an axis: hardly below the first, surely above the second.
+_SHORT_AXIS = 10
+_LONG_AXIS = 100
+_FEWEST_PIXELS = 256
 
 
 @dataclass(frozen=True)
@@ -77,55 +80,62 @@ def axis_column(sheet: Sheet, header: Row) -> int:
 def find_orientation(sheet: Sheet, header: Row, names: Sequence[str]) -> Orientation | None:
     """How the spectra lie; None if neither edge is an axis. `names` are the header's cells."""
     at = axis_column(sheet, header)
-    corner = names[at]
-    top = _Edge.of(names[at:])
+    corner, top = names[at], _Edge.of(names[at:])
     if top.marked:
         return "rows"
-    if top.count >= 2 and not _first_cells_may_be_axis(sheet, header, at):
-        return "rows"
-    # Past this many rows the first column is the longer edge, and more would change nothing.
-    below = (row for row in sheet.rows() if row.line > header.line)
-    first = [row.cells[at] for row in islice(below, top.count + 1000) if len(row.cells) > at]
+    first = _first_column(sheet.head, header, at)
+    side = _Edge.of(first)
     if is_number(corner):
         return _without_corner(sheet, top, _Edge.of([corner, *first]), names[at:], first)
-    side = _Edge.of(first)
-    if side.marked or (names_an_axis(corner) and (side.ordered or top.count < 2)):
-        return "columns" if side.count else None
+    notes = takewhile(lambda cell: not label_parts(cell), first)
+    # A column named `wavelength` that never changes tells of the laser, and is no axis.
+    named = any(map(names_an_axis, [corner, *(notes if side.count else ())]))
+    if side.marked or (named and (side.ordered or top.numbering or top.count < 2)):
+        return "columns"
     # Under `time`, the first column holds the times, unless they run along the top.
     timed = _TIME_NAME.search(fold(split_unit(corner)[0])) and ":" not in names[-1]
-    if not side.ordered or timed:
+    if not side.ordered or timed or (side.numbering and not top.numbering):
         return "rows" if top.count >= 2 else None
-    if top.count < 2:
-        return "columns" if _is_axis_beside_names(corner, side) else None
-    return _between_ordered_edges(sheet, top, side, names[at:], first)
-
-
-def _first_cells_may_be_axis(sheet: Sheet, header: Row, at: int) -> bool:
-    """A look at the head alone, which spares the usual file a second pass."""
-    first = [r.cells[at] for r in sheet.head if r.line > header.line and len(r.cells) > at]
+    # Only now can the column's length matter, and only as far as the top row's.
+    first = _first_column(islice(sheet.rows(), top.count + 1000), header, at)
     side = _Edge.of(first)
-    return len(first) < 20 or side.ordered
+    if top.count >= 2 and top.ordered:
+        return _between_ordered_edges(sheet, top, side, names[at:], first)
+    if _is_axis_beside_names(corner, side):
+        return "columns"
+    return "rows" if top.count >= 2 else None
+
+
+def _first_column(rows: Iterable[Row], header: Row, at: int) -> list[str]:
+    return [row.cells[at] for row in rows if row.line > header.line and len(row.cells) > at]
 
 
 def _is_axis_beside_names(corner: str, side: _Edge) -> bool:
-    """Tell `id, S1, S2` over an axis from `id, glucose, lactate` over sample numbers."""
-    if not corner or _KEY_NAME.search(fold(corner)):
-        return not side.numbering and side.count >= _FEWEST_POINTS_UNDER_A_KEY
-    return side.even and side.count >= _FEWEST_POINTS_UNDER_A_KEY
+    """Tell `id, S1, S2` over an axis from `batch, glucose, lactate` over batch numbers."""
+    if side.numbering or side.count < _SHORT_AXIS:
+        return False
+    if fold(corner) in ("", "id", "sample", "name"):
+        return True
+    is_key = _KEY_NAME.search(fold(corner))
+    return not side.consecutive or (side.count >= _LONG_AXIS and not is_key)
 
 
 def _without_corner(
     sheet: Sheet, top: _Edge, side: _Edge, names: Sequence[str], first: Sequence[str]
-) -> Orientation:
+) -> Orientation | None:
     """The first cell is a number: an axis over unnamed spectra, or no header at all."""
-    if not side.ordered or not all(is_number(n) or is_missing(n) for n in names):
+    if top.count < 2:
+        return "columns" if side.ordered else None
+    if not side.ordered:
         return "rows"
-    if not top.ordered:
-        return "columns"
-    across = top.count > _TOO_FEW_TO_TELL and top.even
+    across = top.ordered and top.count > _TOO_FEW_TO_TELL and top.even
     down = side.count > _TOO_FEW_TO_TELL and side.even
     if across != down:
         return "rows" if across else "columns"
+    if not top.ordered:
+        return "columns"
+    if not all(is_number(name) or is_missing(name) for name in names):
+        return "rows"
     if min(top.count, side.count) == 2 and top.count != side.count:
         return "rows" if side.count == 2 else "columns"
     raise _ambiguous(sheet, names, first)
@@ -134,22 +144,22 @@ def _without_corner(
 def _between_ordered_edges(
     sheet: Sheet, top: _Edge, side: _Edge, names: Sequence[str], first: Sequence[str]
 ) -> Orientation:
-    """The first cell is a word or blank, and numbers run both ways from it."""
+    """The first cell is a word or blank, and rising or falling numbers run both ways from it."""
     corner, *others = names
-    if not top.ordered:
-        return "columns" if _is_axis_beside_names(corner, side) else "rows"
+    is_key = _KEY_NAME.search(fold(corner))
     if any(name and not is_number(name) for name in others):
         return "rows"
+    if side.count < _SHORT_AXIS and (top.count >= _SHORT_AXIS or is_key):
+        return "rows"
     if top.numbering and not side.numbering:
-        if side.count > top.count:
+        if max(top.count + 1, _SHORT_AXIS) <= side.count and top.count < _FEWEST_PIXELS:
             return "columns"
-    elif side.numbering and not top.numbering:
-        return "rows"
-    elif _KEY_NAME.search(fold(corner)) and top.count > side.count:
-        if side.consecutive or not top.consecutive or side.count < _FEWEST_POINTS_UNDER_A_KEY:
+        if is_key and top.count >= max(_FEWEST_PIXELS, side.count) and not side.even:
             return "rows"
-    elif side.consecutive and not top.consecutive and top.even:
-        return "rows"
+    elif top.count >= _LONG_AXIS:
+        keyed_axis = is_key and not top.numbering and (top.even or not side.even)
+        if top.count > side.count or keyed_axis:
+            return "rows"
     raise _ambiguous(sheet, others, first)
 
 

@@ -13,6 +13,7 @@ MAX_ROWS = 2_000_000
 MAX_COLUMNS = 101_000
 MAX_CELLS = 100_000_000
 
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 _HEAD_ROWS = 400
 _HEAD_CELLS = 200_000
 
@@ -81,6 +82,11 @@ class Sheet:
         width = len(header.cells)
         for row in self.rows():
             if row.line > header.line:
+                if row.cells[0].strip().lower() in _SUMMARIES:
+                    raise InputError(
+                        f"{self.source}, line {row.line}: {quoted(row.cells[0])} seems to sum up "
+                        "other rows: remove the line, or rename it if it is a sample"
+                    )
                 fitted = row if len(row.cells) == width else self._fit(row, header)
                 if fitted.cells != header.cells:
                     yield fitted

@@ -14,7 +14,7 @@ from brothwatch_drivers.formats.names import fold, listed, quoted
 from brothwatch_drivers.formats.numbers import Notation, is_missing, is_number
 from brothwatch_drivers.formats.orientation import Orientation, axis_column, find_orientation
 from brothwatch_drivers.formats.sheet import Row, Sheet
-from brothwatch_drivers.formats.table import Table, name_columns, read_table
+from brothwatch_drivers.formats.table import Table, as_table, name_columns, read_table
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import MAX_AXIS_LENGTH, Axis
 from brothwatch_models.errors import InputError
@@ -51,7 +51,19 @@ class Spectra:
 
 def read_spectra(path: FilePath) -> Spectra:
     """Read spectra on a line or on excitation-emission pairs from CSV, TSV or XLSX."""
+    return _spectra(open_sheet(path))
+
+
+def read_measurements(path: FilePath) -> Spectra:
+    """Read spectra, or else, from a table with no axis, named variables."""
     sheet = open_sheet(path)
+    try:
+        return _spectra(sheet)
+    except NoAxisError:
+        return as_variables(as_table(sheet))
+
+
+def _spectra(sheet: Sheet) -> Spectra:
     header = wide_rows(sheet)[0]
     names = [" ".join(cell.split()) for cell in header.cells]
     names[0] = names[0].removeprefix("#").strip()
@@ -72,7 +84,11 @@ def read_variables(path: FilePath, names: Sequence[str] | None = None) -> Spectr
 
     The axis spells the variables as `names` does, whatever their letter case in the file.
     """
-    table = read_table(path)
+    return as_variables(read_table(path), names)
+
+
+def as_variables(table: Table, names: Sequence[str] | None = None) -> Spectra:
+    """As `read_variables`, for a table that is already read."""
     if names is None:
         keys = {INDEX, *map(table.find, KEY_COLUMNS)}
         names = [n for n in table.names if n not in keys and _is_mostly_numbers(table.text(n))]
@@ -132,8 +148,16 @@ def _from_rows(sheet: Sheet, header: Row) -> Spectra:
 
 def _from_columns(sheet: Sheet, header: Row) -> Spectra:
     at = axis_column(sheet, header)
-    width = max(i for i, cell in enumerate(header.cells) if cell) + 1
+    # With no header, the first row sets no width: its last values may be missing.
+    unnamed = label_parts(header.cells[at])
+    widest = [r for r in sheet.head if r.line >= header.line] if unnamed else [header]
+    width = 1 + max((i for row in widest for i, c in enumerate(row.cells) if c.strip()), default=0)
     span = slice(at + 1, max(width, at + 2))
+    if unnamed and sheet.separator and len(header.cells) < width:
+        raise InputError(
+            f"{sheet.source}, line {header.line} has {len(header.cells)} cells, and later lines "
+            f"have {width}: give every line the same number"
+        )
     header = Row(header.line, (header.cells + [""] * span.stop)[: span.stop])
     notation = Notation(
         lambda: (cells[span] for _, cells in _all_rows(sheet, header) if label_parts(cells[at])),
@@ -160,6 +184,11 @@ def _from_columns(sheet: Sheet, header: Row) -> Spectra:
             raise InputError(f"{sheet.source} has over {MAX_AXIS_LENGTH:,} axis points: crop it")
         points.append(Row(line, [cells[at]]))
         values.frombytes(notation.parse(cells[span], place).tobytes())
+    if not points:
+        raise InputError(
+            f"{sheet.source} has no axis points under {quoted(header.cells[at])} on line "
+            f"{header.line}: put a number at the start of each row"
+        )
     units = [stated_unit(row.cells[0]) for row in describing if names_an_axis(row.cells[0])]
     axis = parse_axis(
         sheet,

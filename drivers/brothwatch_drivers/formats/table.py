@@ -86,6 +86,16 @@ class Table:
         """A column as written, without spaces round each cell."""
         return [cell.strip() for cell in self._columns[self.require(name)]]
 
+    def ids(self) -> list[str] | None:
+        """The `id` column, or else an unnamed first column that does more than count the rows."""
+        if self.find("id"):
+            return self.text("id")
+        if INDEX not in self.names:
+            return None
+        index = self.text(INDEX)
+        counts = (list(map(str, range(start, start + len(self)))) for start in (0, 1))
+        return None if index in counts else index
+
     def numbers(self, name: str) -> FloatArray:
         """A column of shape (rows,). A blank is NaN, and any other text is an error."""
         cells = self.text(name)
@@ -142,7 +152,11 @@ class _PackedColumns(Mapping[str, Sequence[str]]):
 
 def read_table(path: FilePath) -> Table:
     """Read a CSV, TSV or XLSX file with a header and at least one row."""
-    sheet = open_sheet(path, may_be_one_column=True)
+    return as_table(open_sheet(path, may_be_one_column=True))
+
+
+def as_table(sheet: Sheet) -> Table:
+    """The table in a sheet."""
     header = find_header(sheet)
     names = column_names(sheet, header)
     if all(is_number(name) for name in names if name):

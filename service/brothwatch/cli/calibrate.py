@@ -1,0 +1,159 @@
+"""`brothwatch calibrate`: fit a calibration to spectra and their references."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from brothwatch.cli.files import check_output, read_limited, write_atomically
+from brothwatch.cli.output import remark, results
+from brothwatch_models.errors import InputError
+
+if TYPE_CHECKING:
+    from brothwatch.cli.calibration_rows import CalibrationRows
+    from brothwatch_drivers.formats import Spectra
+    from brothwatch_models.calibration import Calibration
+    from brothwatch_models.recipe import Recipe
+
+_MAX_RECIPE_BYTES = 1_000_000
+
+
+def calibrate(
+    spectra_file: Annotated[Path, typer.Argument(metavar="SPECTRA", help="A table of spectra.")],
+    references_file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[REFERENCES]",
+            help="A table of laboratory values. Without it, the targets are columns of SPECTRA.",
+        ),
+    ] = None,
+    *,
+    targets: Annotated[
+        list[str],
+        typer.Option("--target", metavar="NAME", help="A column to predict. May be repeated."),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Keep rows with one value of this column in one fold. By default `batch`, "
+            "or else rows with identical references.",
+        ),
+    ] = None,
+    folds: Annotated[
+        str, typer.Option(metavar="N|loo", help="How many folds; `loo` is one for each group.")
+    ] = "5",
+    test: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GROUPS",
+            help="Groups to hold out as a test, such as L_01,L_02 or 51-60. "
+            "With no grouping column, ids.",
+        ),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IDS", help="Ids or whole groups to leave out, with commas between."),
+    ] = None,
+    recipe_file: Annotated[
+        Path | None,
+        typer.Option("--recipe", metavar="FILE", help="Steps, regression and units, in TOML."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Fit and cross-validate a calibration, and write its model file."""
+    import orjson
+
+    from brothwatch.cli.calibration_rows import choose_rows
+    from brothwatch.cli.calibration_view import overview
+    from brothwatch_drivers.formats import read_spectra, read_table
+    from brothwatch_models.model_file import dump_model, model_id
+
+    fold_count = _parse_folds(folds)
+    check_output(output, inputs=[spectra_file, references_file, recipe_file])
+    recipe = _read_recipe(recipe_file) if recipe_file else None
+    spectra = read_spectra(spectra_file)
+    rows = choose_rows(
+        spectra.rows,
+        read_table(references_file) if references_file else None,
+        targets=targets,
+        group=group,
+        test=test or [],
+        exclude=exclude or [],
+    )
+    for note in rows.notes:
+        remark(note)
+    model = _fit(spectra, rows, _with_units(recipe, spectra, rows), fold_count)
+    content = dump_model(model)
+    write_atomically(output, content)
+    with results():
+        if as_json:
+            about = {"model": model_id(content), "pairing": rows.pairing, "notes": rows.notes}
+            print(orjson.dumps(model.summary() | about).decode())
+        else:
+            print(*overview(model, rows), sep="\n")
+            print(f"\nWrote model {model_id(content)} to {output}")
+
+
+def _parse_folds(text: str) -> int | Literal["loo"]:
+    text = text.strip().lower()
+    if text == "loo":
+        return "loo"
+    if text.isdecimal() and len(text) < 10 and int(text) >= 2:
+        return int(text)
+    raise InputError(f"--folds is {text!r}: give a whole number from 2 up, or loo")
+
+
+def _read_recipe(path: Path) -> "Recipe":
+    from brothwatch_models.recipe import parse_recipe
+
+    content = read_limited(path, _MAX_RECIPE_BYTES, "a recipe")
+    try:
+        return parse_recipe(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _with_units(recipe: "Recipe | None", spectra: "Spectra", rows: "CalibrationRows") -> "Recipe":
+    """The recipe, with the unit from a column such as `glucose (g/L)` where it gives none."""
+    from brothwatch_models.recipe import Recipe, TargetRecipe, default_recipe
+
+    recipe = recipe or default_recipe(spectra.axis)
+    if recipe == Recipe():  # Centring only; units alone would ask for the default steps.
+        recipe = Recipe(steps=())
+    targets = dict(recipe.targets)
+    for name, unit in rows.units.items():
+        if unit and recipe.unit(name) not in (None, unit):
+            remark(
+                f"{name} is in {unit} by its column, but the recipe's {recipe.unit(name)} is used."
+            )
+        elif unit and name.casefold() not in (key.casefold() for key in targets if key != name):
+            targets[name] = targets.get(name, TargetRecipe()).model_copy(update={"unit": unit})
+    return recipe.model_copy(update={"targets": targets})
+
+
+def _fit(
+    spectra: "Spectra", rows: "CalibrationRows", recipe: "Recipe", folds: int | Literal["loo"]
+) -> "Calibration":
+    from brothwatch_models import calibration
+
+    model = calibration.calibrate(
+        spectra.axis,
+        spectra.values[rows.train],
+        rows.references_at(rows.train),
+        recipe=recipe,
+        groups=[rows.groups[row] for row in rows.train] if rows.groups else None,
+        folds=folds,
+        row_ids=rows.ids_at(rows.train),
+        grouping=rows.group_column,
+    )
+    if not len(rows.test):
+        return model
+    return model.with_test(
+        spectra.values[rows.test], rows.references_at(rows.test), rows.ids_at(rows.test)
+    )

@@ -1,0 +1,80 @@
+"""A calibration's figures, for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from brothwatch.cli.calibration_rows import CalibrationRows
+from brothwatch.cli.output import aligned, counted, printable
+from brothwatch_models.calibration import Calibration, Target
+
+_CURVE_WIDTH = 8
+_WORST_ROWS = 3
+
+
+def overview(model: Calibration, rows: CalibrationRows) -> Iterator[str]:
+    """What was fitted, how it was validated, and where it went most wrong."""
+    tested = f", {len(rows.test)} held out as a test" if len(rows.test) else ""
+    yield f"{counted(len(rows.train), 'spectrum', 'spectra')} fitted{tested}; {model.axis}"
+    if rows.pairing:
+        yield f"Spectra and references {rows.pairing}"
+    for target in model.targets.values():
+        summary = target.summary()
+        yield ""
+        yield printable(_title(target))
+        facts = [*_setup(summary, rows), *_errors(summary), ["Worst held out", _worst(target)]]
+        yield from aligned(facts, left=2)
+        yield ""
+        yield from _curve(summary)
+        for note in target.validation.notes:
+            yield printable(f"  Note: {note}.")
+
+
+def _title(target: Target) -> str:
+    stated = not target.unit or target.unit in target.name
+    return target.name if stated else f"{target.name} ({target.unit})"
+
+
+def _setup(summary: Mapping[str, Any], rows: CalibrationRows) -> Iterator[list[str]]:
+    low, high = summary["range"]
+    yield ["References", f"{summary['rows']} rows, {low:.4g} to {high:.4g}"]
+    yield ["Steps", "; ".join(map(_step, summary["steps"])) or "centring only"]
+    components = counted(summary["components"], "component")
+    yield ["Regression", f"PLS, {components}, on {counted(len(summary['variables']), 'point')}"]
+    together = f"the same {rows.group_column}" if rows.group_column else "identical references"
+    folds = f"{summary['folds']}, keeping together rows with {together}"
+    yield ["Folds", f"{folds} ({summary['groups']} groups)"]
+
+
+def _step(step: Mapping[str, Any]) -> str:
+    settings = [f"{key} {value}" for key, value in step.items() if key != "kind"]
+    return step["kind"] + (f" ({', '.join(settings)})" if settings else "")
+
+
+def _errors(summary: Mapping[str, Any]) -> Iterator[list[str]]:
+    yield ["RMSEC", f"{summary['rmsec']:.4g}"]
+    yield ["RMSECV", f"{summary['rmsecv']:.4g}, R² {summary['r2cv']:.3f}"]
+    if "test_rows" not in summary:
+        return
+    test = f"{counted(summary['test_rows'], 'row')}, {summary['share_good']:.0%} good"
+    if summary["rmsep"] is not None:
+        yield ["RMSEP", f"{summary['rmsep']:.4g}, bias {summary['bias']:+.3g}"]
+        test += f", {summary['coverage']:.0%} inside the 95% interval"
+    yield ["Test", test]
+
+
+def _worst(target: Target) -> str:
+    rows = sorted(target.rows, key=lambda row: -abs(row.held_out - row.reference))
+    return ", ".join(f"{r.id} ({r.held_out - r.reference:+.3g})" for r in rows[:_WORST_ROWS])
+
+
+def _curve(summary: Mapping[str, Any]) -> Iterator[str]:
+    """RMSECV by number of components, with a star at the number used."""
+    columns = [
+        (f"{'*' if count == summary['components'] else ''}{count}", f"{error:.4g}")
+        for count, error in enumerate(summary["rmsecv_by_components"], start=1)
+    ]
+    width = max(len(error) for _, error in columns)
+    for start in range(0, len(columns), _CURVE_WIDTH):
+        part = columns[start : start + _CURVE_WIDTH]
+        counts = ["Components", *(count.rjust(width) for count, _ in part)]
+        yield from aligned([counts, ["RMSECV", *(error for _, error in part)]])

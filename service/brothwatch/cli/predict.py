@@ -1,0 +1,133 @@
+"""`brothwatch predict`: score a file of spectra with the code that scores them live."""
+
+import csv
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from brothwatch.cli.files import read_limited
+from brothwatch.cli.output import remark, results
+from brothwatch_models.errors import InputError
+
+if TYPE_CHECKING:
+    from brothwatch_drivers.formats import Spectra
+    from brothwatch_models.calibration import Calibration, Prediction, Scorer
+
+_SUFFIXES = ("", "_low", "_high", "_quality", "_t2", "_q")
+_ROWS_AT_ONCE = 1000
+_MOST_REASONS = 5
+
+
+def predict(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A calibration's file.")],
+    spectra_file: Annotated[Path, typer.Argument(metavar="SPECTRA", help="A table of spectra.")],
+) -> None:
+    """Print CSV with each target's value, 95 % interval, quality, T² and Q for each spectrum."""
+    from brothwatch_drivers.formats.spreadsheet import safe_cell
+
+    model = _load_calibration(model_file)
+    spectra = _read_measurements(spectra_file, model)
+    scorer = model.scorer(spectra.axis)
+    if len(scorer.mismatches) == len(model.targets):
+        causes = "; ".join(dict.fromkeys(scorer.mismatches.values()))
+        raise InputError(
+            f"{model_file} cannot read {spectra_file}: {causes}. Give spectra on the model's axis, "
+            "or calibrate on these"
+        )
+    keys = _key_columns(spectra)
+    header = [*keys, *(name + suffix for name in model.targets for suffix in _SUFFIXES)]
+    if repeated := [name for name, count in Counter(header).items() if count > 1]:
+        raise InputError(
+            f"two columns of the result would be named {repeated[0]!r}: rename the column in "
+            f"{spectra_file}, or calibrate the target under another name"
+        )
+    tallies = {name: _Tally(name) for name in model.targets}
+    with results():
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(map(safe_cell, header))
+        for row, predictions in enumerate(_scored(scorer, spectra)):
+            cells: list[str | float | None] = [safe_cell(column[row]) for column in keys.values()]
+            for name, tally in tallies.items():
+                p = predictions[name]
+                cells += [p.value, p.low, p.high, p.quality, p.t2, p.q]
+                tally.add(p, spectra.rows.place(row))
+            writer.writerow(cells)
+        sys.stdout.flush()
+        for tally in tallies.values():
+            for line in tally.lines():
+                remark(line)
+
+
+def _load_calibration(path: Path) -> "Calibration":
+    from brothwatch_models.calibration import Calibration
+    from brothwatch_models.model_file import MAX_FILE_BYTES, load_model
+
+    content = read_limited(path, MAX_FILE_BYTES, "a model file")
+    if not content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        raise InputError(f"{path} is not a model file: give the model first, then the spectra")
+    try:
+        model = load_model(content)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not isinstance(model, Calibration):
+        raise InputError(
+            f"{path} is a {model.kind} model, and predict needs a calibration: "
+            "give a file that `brothwatch calibrate` wrote"
+        )
+    return model
+
+
+def _read_measurements(path: Path, model: "Calibration") -> "Spectra":
+    from brothwatch_drivers.formats import read_spectra, read_table
+    from brothwatch_drivers.formats.spectra import as_variables
+
+    if model.axis.kind != "variables":
+        return read_spectra(path)
+    table = read_table(path)
+    # The scorer says which targets miss a variable. With none there, name the first.
+    present = [name for name in model.axis.names if table.find(name)]
+    return as_variables(table, present or model.axis.names)
+
+
+def _key_columns(spectra: "Spectra") -> Mapping[str, list[str]]:
+    from brothwatch_drivers.formats.spectra import KEY_COLUMNS
+
+    rows = spectra.rows
+    columns = {name: rows.text(name) for name in KEY_COLUMNS if rows.find(name)}
+    return {"id": ids} | columns if (ids := rows.ids()) else columns
+
+
+def _scored(scorer: "Scorer", spectra: "Spectra") -> Iterator[dict[str, "Prediction"]]:
+    for start in range(0, len(spectra), _ROWS_AT_ONCE):
+        yield from scorer.score_many(spectra.values[start : start + _ROWS_AT_ONCE])
+
+
+class _Tally:
+    """Why one target's rows were not good, which the CSV has no column for."""
+
+    def __init__(self, target: str) -> None:
+        self._target = target
+        self._qualities: Counter[str] = Counter()
+        self._reasons: Counter[tuple[str, str]] = Counter()
+        self._first: dict[tuple[str, str], str] = {}
+
+    def add(self, prediction: "Prediction", place: str) -> None:
+        self._qualities[prediction.quality] += 1
+        for reason in prediction.reasons:
+            self._reasons[prediction.quality, reason] += 1
+            self._first.setdefault((prediction.quality, reason), place)
+
+    def lines(self) -> Iterator[str]:
+        counts = {q: self._qualities[q] for q in ("good", "uncertain", "bad")}
+        if counts["uncertain"] or counts["bad"]:
+            yield f"{self._target}: " + ", ".join(f"{n} {q}" for q, n in counts.items() if n)
+        for quality in ("uncertain", "bad"):
+            reasons = [(key, n) for key, n in self._reasons.most_common() if key[0] == quality]
+            for key, count in reasons[:_MOST_REASONS]:
+                yield f"  {count} {quality}, first on {self._first[key]}: {key[1]}"
+            if rest := reasons[_MOST_REASONS:]:
+                yield f"  {sum(n for _, n in rest)} {quality} for other reasons"

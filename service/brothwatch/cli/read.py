@@ -1,0 +1,24 @@
+"""`brothwatch read`: show what was understood of a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brothwatch.cli.output import results
+
+
+def read(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV or XLSX table.")],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the axis and every measurement as JSON.")
+    ] = False,
+) -> None:
+    """Show the axis, the measurements and the describing columns found in a file."""
+    from brothwatch.cli.spectra_view import json_pieces, overview
+    from brothwatch_drivers.formats import read_measurements
+
+    spectra = read_measurements(file)
+    with results():
+        for piece in json_pieces(spectra) if as_json else overview(spectra):
+            print(piece)
