@@ -1,0 +1,96 @@
+"""The HTTP application."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response, Security
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp
+
+from brothwatch import __version__
+from brothwatch.api import (
+    batches,
+    deployments,
+    documents,
+    events,
+    history,
+    measurements,
+    models,
+    plant,
+    problems,
+    results,
+)
+from brothwatch.api.common import PREFIX, TheEngine, answer
+from brothwatch.api.gate import Gate
+from brothwatch.engine.clock import to_text
+from brothwatch.engine.engine import Engine
+from brothwatch.store import StoreUnavailableError
+
+_DESCRIPTION = """\
+Every call under `/api/v1` takes `Authorization: Bearer TOKEN`. Times are ISO 8601 with a zone.
+Errors are RFC 9457 problem documents. Lists are paged with `?after=`.
+
+**`WS /api/v1/stream?after=ID&reactor=R1`** sends one event a message, as `GET /events` shows them.
+`after=0` is the beginning, and none is now. Close code 4410 means that `after` is not in this
+feed; 4429, that the subscriber was too slow, and the reason gives the id to resume from.
+"""
+
+
+class _DocumentedToken(HTTPBearer):
+    """Puts the token into the OpenAPI description. The gate has already checked it."""
+
+    async def __call__(self, request: HTTPConnection) -> None:
+        return None
+
+
+def _problem(description: str) -> dict[str, Any]:
+    schema = {"$ref": "#/components/schemas/Problem"}
+    return {"description": description, "content": {problems.MEDIA_TYPE: {"schema": schema}}}
+
+
+_service = APIRouter(tags=["service"])
+_open = APIRouter(tags=["service"])
+
+
+@_open.get("/healthz", response_model=documents.Readiness, responses={503: _problem("Not ready.")})
+async def healthz(engine: TheEngine) -> Response:
+    """200 while the service can store measurements. Needs no token."""
+    if engine.writer.failure:
+        raise StoreUnavailableError(engine.writer.failure)
+    return answer({"status": "ready"})
+
+
+@_service.get("/service", response_model=documents.About)
+async def about(engine: TheEngine) -> Response:
+    """The version, the clock, and the durability setting of the connection that writes."""
+    durability = await engine.writer.run(lambda turn: turn.store.durability())
+    position = {"time": to_text(engine.clock()), "event_id": engine.feed.last}
+    return answer({"version": __version__, **position, "durability": durability})
+
+
+def create_app(engine: Engine) -> ASGIApp:
+    app = FastAPIOffline(
+        title="Brothwatch",
+        version=__version__,
+        description=_DESCRIPTION,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.engine = engine
+    for kind in (*problems.EXPECTED, Exception):
+        app.add_exception_handler(kind, problems.answer_error)
+    guarded: dict[str, Any] = {
+        "prefix": PREFIX,
+        "dependencies": [Security(_DocumentedToken(scheme_name="token"))],
+        "responses": {
+            "4XX": _problem("Refused; `detail` names the cause and the remedy."),
+            503: _problem("Overloaded, or the database is away. See `Retry-After`."),
+        },
+    }
+    for part in (plant, models, deployments, batches, measurements, history, results, events):
+        app.include_router(part.router, **guarded)
+    app.include_router(_service, **guarded)
+    app.include_router(_open)
+    return Gate(app, engine)

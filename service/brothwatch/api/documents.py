@@ -1,0 +1,283 @@
+"""What answers look like, for the OpenAPI description."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from brothwatch.api.bodies import example
+from brothwatch.store.records import Mode
+from brothwatch_drivers.driver import Health
+from brothwatch_models.quality import Quality
+
+T = TypeVar("T")
+
+CSV_EXAMPLE = (
+    "id,time,reactor,instrument,batch,glucose,glucose_low,glucose_high,glucose_quality,...\n"
+    "412,2026-03-02T09:15:00Z,R1,raman-1,B17,2.41,2.12,2.7,good,...\n"
+)
+
+
+def shown(*examples: Any, about: str | None = None) -> Any:
+    """A required field with an example."""
+    return Field(examples=list(examples), description=about)
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Page(Document, Generic[T]):
+    items: list[T]
+    next: str | None = shown(None, about="Pass as `after` for the next page; null on the last.")
+
+
+class Problem(Document):
+    """An RFC 9457 problem document."""
+
+    type: str = shown("about:blank")
+    title: str = shown("Unprocessable Entity")
+    status: int = shown(422)
+    detail: str = shown("the time '2026-03-02T09:15:00' has no time zone: end it with Z for UTC")
+
+
+class Axis(Document):
+    model_config = example(kind="line", points=[600.0, 601.0, 602.0], unit="cm-1")
+
+    kind: Literal["line", "pairs", "variables"]
+    points: list[float] | None = None
+    pairs: list[tuple[float, float]] | None = Field(None, description="Excitation and emission.")
+    unit: str | None = None
+    variables: list[str] | None = None
+    units: dict[str, str] | None = None
+
+
+class Variable(Document):
+    value: float | None = shown(2.41, about="Null when the quality is `bad`.")
+    unit: str | None = shown("g/L")
+    quality: Quality
+    reasons: list[str] = shown([], about="Why the quality is not `good`.")
+
+
+class Prediction(Variable):
+    low: float | None = shown(2.12, about="The lower end of the 95 % interval.")
+    high: float | None = shown(2.7)
+    t2: float | None = shown(3.1, about="Hotelling's T²: the distance within the model.")
+    t2_limit: float | None = shown(21.7)
+    q: float | None = shown(0.8, about="The squared residual: the distance from the model.")
+    q_limit: float | None = shown(2.3)
+    model: str = shown("9f2c41d07a6b")
+
+
+class Predictions(Document):
+    predictions: dict[str, Prediction]
+
+
+class Receipt(Document):
+    received_at: datetime
+    counter: int | None = shown(412)
+    quality: Quality = Field(description="As the instrument gave it; not a model's verdict.")
+    reasons: list[str] = shown([])
+
+
+class Result(Predictions):
+    """What the live models made of one measurement."""
+
+    id: int = shown(412, about="Also the id of the measurement.")
+    instrument: str = shown("raman-1")
+    reactor: str = shown("R1")
+    batch: str | None = shown("B17")
+    time: datetime
+    trajectory: None
+    variables: dict[str, Variable] = shown({}, about="Of an instrument with named variables.")
+    late: bool = shown(False, about="Older than the instrument's newest when it arrived.")
+    revision: int = shown(1)
+    measurement: Receipt
+
+
+class NewMeasurement(Document):
+    model_config = example(time="2026-03-02T09:15:00Z", values=[1520.5, 1498.0, None])
+
+    time: datetime
+    values: list[float | None] | dict[str, float | None] = Field(
+        description="In the axis's order, or by name for named variables. Null is missing."
+    )
+    counter: int | None = Field(None, description="A skip is recorded as a gap.")
+    dark: list[float | None] | None = Field(None, description="A dark reading, not yet subtracted.")
+    settings: dict[str, str | float | bool | None] | None = None
+    quality: Quality | dict[str, Quality] | None = Field(None, description="Whole or per variable.")
+    reasons: list[str] | None = None
+
+
+class Measurement(Receipt):
+    id: int = shown(412)
+    instrument: str = shown("raman-1")
+    reactor: str = shown("R1")
+    time: datetime
+    instrument_time: datetime | None = shown(None, about="Its own stamp, where that is not `time`.")
+    late: bool = shown(False)
+    variable_quality: dict[str, Quality] = shown({})
+    settings: dict[str, Any] = shown({"exposure_s": 25})
+    axis: Axis
+    values: list[float | None] = shown([1520.5, 1498.0, 1503.2])
+    dark: list[float | None] | None = shown(None)
+
+
+class Output(Document):
+    revision: int = shown(1)
+    batch: str | None = shown("B17")
+    scored_at: datetime
+    software: str = shown("0.1.0")
+    deployment: int = shown(1)
+    mode: Mode
+    predictions: dict[str, Prediction] = {}
+
+
+class _AlongAxis(Document):
+    result: int = shown(412)
+    target: str = shown("glucose")
+    model: str = shown("9f2c41d07a6b")
+    axis: Axis
+
+
+class Preprocessed(_AlongAxis):
+    values: list[float] = shown([0.12, -0.31, 0.19])
+
+
+class AxisContributions(_AlongAxis):
+    q: list[float] = shown([0.1, 0.6, 0.1], about="Sums to Q.")
+    t2: list[float] = shown([2.0, -0.2, 1.3], about="Sums to T².")
+
+
+class Series(Document):
+    name: str = shown("glucose")
+    kind: Literal["prediction", "variable"]
+    instrument: str = shown("raman-1")
+    unit: str | None = shown("g/L")
+    count: int = shown(17280, about="Results before thinning.")
+    time: list[datetime]
+    result: list[int] = shown([412])
+    value: list[float | None] = shown([2.41])
+    low: list[float | None] = shown([2.12])
+    high: list[float | None] = shown([2.7])
+    quality: list[Quality]
+
+
+class Trends(Document):
+    series: list[Series]
+
+
+class Aged(Document):
+    time: datetime | None = Field(description="Of the newest measurement.")
+    age_s: float | None = shown(41.5)
+
+
+class LiveVariable(Variable, Aged):
+    instrument: str = shown("analyser-1")
+
+
+class LivePrediction(Prediction, Aged):
+    instrument: str = shown("raman-1")
+
+
+class Instrument(Aged):
+    id: str = shown("raman-1")
+    reactor: str = shown("R1")
+    driver: str = shown("opcua")
+    health: Health | None = Field(description="As its driver reports it; null if it has none.")
+    message: str = shown("")
+    max_age_s: float = shown(1800)
+    quality: Quality
+    reasons: list[str] = shown([])
+    result: int | None = shown(412, about="The newest.")
+    variables: dict[str, LiveVariable] = shown({})
+
+
+class InstrumentWithAxis(Instrument):
+    axis: Axis | None
+
+
+class Reactor(Document):
+    id: str = shown("R1")
+    instruments: list[str] = shown(["raman-1"])
+    batch: str | None = shown("B17", about="The running batch.")
+
+
+class Latest(Document):
+    reactor: str = shown("R1")
+    event_id: int = shown(1290, about="The last event that this answer reflects.")
+    time: datetime = Field(description="The service's clock.")
+    batch: str | None = shown("B17")
+    predictions: dict[str, LivePrediction]
+    instruments: list[Instrument]
+
+
+class Gap(Document):
+    id: int = shown(1)
+    instrument: str = shown("raman-1")
+    started_at: datetime | None = Field(description="The last measurement before it.")
+    ended_at: datetime
+    missed: int | None = shown(2, about="Null where the count is unknown.")
+    reason: str = shown("the counter went from 409 to 412")
+
+
+class Model(BaseModel):
+    """With the settings and validation figures of its kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str = shown("9f2c41d07a6b")
+    kind: str = shown("calibration")
+    uploaded_at: datetime
+
+
+class Deployment(Document):
+    id: int = shown(1)
+    model: str = shown("9f2c41d07a6b")
+    kind: str = shown("calibration")
+    reactor: str = shown("R1")
+    instrument: str | None = shown("raman-1")
+    mode: Mode
+    product: str | None = shown(None)
+    names: dict[str, str] = shown({"glucose": "glucose"}, about="Each target's served name.")
+    replaces: int | None = shown(None)
+    started_at: datetime
+    ended_at: datetime | None = shown(None)
+
+
+class Batch(Document):
+    id: str = shown("B17")
+    reactor: str = shown("R1")
+    product: str | None = shown(None)
+    started_at: datetime
+    ended_at: datetime | None = shown(None)
+    good: bool | None = shown(None)
+    conditions: dict[str, float] = shown({"seed_density": 0.6})
+    outcome: dict[str, float] = shown({})
+
+
+class Event(Document):
+    id: int = shown(1290)
+    type: Literal["result", "batch", "deployment", "gap", "staleness", "health"]
+    data: dict[str, Any] = shown({"id": "B17", "reactor": "R1"}, about="As its own call gives it.")
+
+
+class Change(Document):
+    id: int = shown(7)
+    at: datetime
+    who: str = shown("admin")
+    action: str = shown("end")
+    subject: str = shown("batches/B17")
+    old: dict[str, Any] | None = shown({"ended_at": None})
+    new: dict[str, Any] = shown({"ended_at": 1773468000000000})
+
+
+class Readiness(Document):
+    status: Literal["ready"]
+
+
+class About(Document):
+    version: str = shown("0.1.0")
+    time: datetime = Field(description="The service's clock.")
+    event_id: int = shown(1290)
+    durability: str = shown("journal_mode=wal, synchronous=FULL", about="Read from the database.")

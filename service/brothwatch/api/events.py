@@ -1,0 +1,86 @@
+"""The event feed, as a WebSocket and as pages, and the audit trail."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from dataclasses import asdict
+from operator import attrgetter
+
+import orjson
+from fastapi import APIRouter, Response, WebSocket, WebSocketDisconnect
+from starlette.exceptions import HTTPException
+
+from brothwatch.api import documents
+from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, page
+from brothwatch.engine.clock import to_text
+from brothwatch.engine.feed import Feed, PositionLostError, TooSlowError
+from brothwatch.store import StoreUnavailableError
+from brothwatch.store.records import Change
+
+router = APIRouter(tags=["events"])
+
+POSITION_LOST = 4410
+TOO_SLOW = 4429
+_TRY_AGAIN_LATER = 1013
+
+
+@router.websocket("/stream")
+async def stream(
+    socket: WebSocket, engine: TheEngine, after: After = None, reactor: str | None = None
+) -> None:
+    if reactor is not None:
+        engine.plant.reactor(reactor)
+    position = engine.feed.last if after is None else after
+    await socket.accept()
+    sending = asyncio.create_task(_send(socket, engine.feed, position, reactor))
+    try:
+        while (await socket.receive())["type"] != "websocket.disconnect":
+            pass
+    finally:
+        sending.cancel()
+        with suppress(asyncio.CancelledError, WebSocketDisconnect):
+            await sending
+
+
+async def _send(socket: WebSocket, feed: Feed, after: int, reactor: str | None) -> None:
+    try:
+        await feed.check(after)
+        async with aclosing(feed.follow(after)) as pages:
+            async for events in pages:
+                for event in events:
+                    if reactor is None or event.reactor in (None, reactor):
+                        await socket.send_text(event.message)
+    except PositionLostError as error:
+        await socket.close(POSITION_LOST, str(error)[:120])
+    except TooSlowError as error:
+        await socket.close(TOO_SLOW, str(error))
+    except StoreUnavailableError:
+        await socket.close(_TRY_AGAIN_LATER, "the database is unavailable: resume later")
+
+
+@router.get(
+    "/events",
+    response_model=documents.Page[documents.Event],
+    responses={410: {"description": "`after` is not in this feed.", "model": documents.Problem}},
+)
+async def list_events(
+    engine: TheEngine, after: After = None, limit: Limit = DEFAULT_LIMIT
+) -> Response:
+    """The stream's events, oldest first, for clients that poll."""
+    try:
+        await engine.feed.check(after or 0)
+    except PositionLostError as error:
+        raise HTTPException(410, str(error)) from None
+    events = await engine.read(lambda store: store.events(after or 0, limit + 1))
+    return page(events, limit, attrgetter("id"), lambda event: orjson.Fragment(event.message))
+
+
+@router.get("/audit", response_model=documents.Page[documents.Change])
+async def list_changes(
+    engine: TheEngine, after: After = None, limit: Limit = DEFAULT_LIMIT
+) -> Response:
+    """Every change other than a measurement, oldest first.
+
+    `old` and `new` are the stored rows, whose times are microseconds since 1970.
+    """
+    changes = await engine.read(lambda store: store.records(Change, after=after, limit=limit + 1))
+    return page(changes, limit, attrgetter("id"), lambda c: asdict(c) | {"at": to_text(c.at)})

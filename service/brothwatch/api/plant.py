@@ -1,0 +1,76 @@
+"""Reactors and instruments, and their live values."""
+
+from operator import attrgetter
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from brothwatch.api import documents
+from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, answer, page
+from brothwatch.engine.engine import Engine
+from brothwatch.engine.gaps import gap_json
+from brothwatch.engine.latest import Newest, latest, running_batch
+from brothwatch.engine.plant import Reactor
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Gap
+
+router = APIRouter(tags=["plant"])
+
+
+@router.get("/reactors", response_model=documents.Page[documents.Reactor])
+async def list_reactors(engine: TheEngine) -> Response:
+    """The reactors of the plant file."""
+    reactors = engine.plant.reactors
+    items = await engine.read(lambda store: [_reactor(engine, store, each) for each in reactors])
+    return answer({"items": items, "next": None})
+
+
+@router.get("/reactors/{id}", response_model=documents.Reactor)
+async def get_reactor(id: str, engine: TheEngine) -> Response:
+    """A reactor with its instruments and its running batch."""
+    return answer(await engine.read(lambda s: _reactor(engine, s, engine.plant.reactor(id))))
+
+
+@router.get("/reactors/{id}/latest", response_model=documents.Latest)
+async def get_latest(id: str, engine: TheEngine) -> Response:
+    """The live values. Each ages from its measurement time: first `uncertain`, then `bad`.
+
+    To follow on without a gap, open the stream with `after` set to `event_id`.
+    """
+    reactor = engine.plant.reactor(id)
+    return answer(await engine.read(lambda s: latest(s, engine.library, reactor, engine.clock())))
+
+
+@router.get("/instruments", response_model=documents.Page[documents.Instrument])
+async def list_instruments(engine: TheEngine) -> Response:
+    """The instruments of the plant file, with their health and data age."""
+
+    def read(store: Snapshot) -> list[dict[str, Any]]:
+        instruments, now = engine.plant.instruments.values(), engine.clock()
+        return [Newest(store, engine.library, each, now).to_json() for each in instruments]
+
+    return answer({"items": await engine.read(read), "next": None})
+
+
+@router.get("/instruments/{id}", response_model=documents.InstrumentWithAxis)
+async def get_instrument(id: str, engine: TheEngine) -> Response:
+    """An instrument with its axis."""
+    instrument = engine.plant.instrument(id)
+    newest = await engine.read(lambda s: Newest(s, engine.library, instrument, engine.clock()))
+    return answer(newest.to_json() | {"axis": newest.axis.to_json() if newest.axis else None})
+
+
+@router.get("/instruments/{id}/gaps", response_model=documents.Page[documents.Gap])
+async def list_gaps(
+    id: str, engine: TheEngine, after: After = None, limit: Limit = DEFAULT_LIMIT
+) -> Response:
+    """Stretches in which the instrument measured and the service saw nothing, oldest first."""
+    engine.plant.instrument(id)
+    gaps = await engine.read(lambda s: s.records(Gap, after=after, limit=limit + 1, instrument=id))
+    return page(gaps, limit, attrgetter("id"), gap_json)
+
+
+def _reactor(engine: Engine, store: Snapshot, reactor: Reactor) -> dict[str, Any]:
+    batch = running_batch(store, reactor, engine.clock())
+    instruments = [each.id for each in reactor.instruments]
+    return {"id": reactor.id, "instruments": instruments, "batch": batch.id if batch else None}

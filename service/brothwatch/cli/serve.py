@@ -1,0 +1,67 @@
+"""`brothwatch serve`."""
+
+import asyncio
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brothwatch.cli.running import run_until_stopped
+
+TOKEN_VARIABLE = "BROTHWATCH_ADMIN_TOKEN"
+_DEFAULT_PLANT_FILE = Path("plant.toml")
+
+
+def admin_token() -> str | None:
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+
+
+def serve(
+    config: Annotated[
+        Path | None, typer.Option(help="The plant file. Default: plant.toml, if there is one.")
+    ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="BROTHWATCH_DATABASE",
+            help="sqlite:///FILE or postgresql://... Default: brothwatch.db by the plant file.",
+        ),
+    ] = None,
+    host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8000.")] = None,
+) -> None:
+    """Run the service until Ctrl-C.
+
+    BROTHWATCH_ADMIN_TOKEN sets the administrator's token. Without it, the first start makes one
+    and shows it once.
+    """
+    from brothwatch.config import load_config
+    from brothwatch.server import serving
+
+    if config is None and _DEFAULT_PLANT_FILE.exists():
+        config = _DEFAULT_PLANT_FILE
+    loaded = load_config(config)
+    settings = replace(
+        loaded,
+        database=database or loaded.database,
+        host=host or loaded.host,
+        port=loaded.port if port is None else port,
+    )
+
+    async def run() -> None:
+        async with serving(settings, admin_token()) as service:
+            if service.new_token:
+                print(f"Administrator's token, shown only now: {service.new_token}")
+            print(
+                f"Serving on {service.url}; the API is described at {service.url}/docs", flush=True
+            )
+            print(f"Database: {service.engine.store.name}", file=sys.stderr)
+            if not settings.plant.reactors:
+                print("There are no reactors: name a plant file with --config", file=sys.stderr)
+            await asyncio.Event().wait()
+
+    run_until_stopped(run())

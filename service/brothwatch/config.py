@@ -1,0 +1,160 @@
+"""The plant file and the environment."""
+
+import math
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
+
+from brothwatch.engine.clock import SECOND
+from brothwatch.engine.names import Id, Name
+from brothwatch.engine.plant import DEFAULT_MAX_AGE_S, Instrument, Plant, Reactor
+from brothwatch_drivers.driver import InstrumentSetup, create_driver
+from brothwatch_models.axis import MAX_AXIS_LENGTH, Axis
+from brothwatch_models.errors import InputError
+from brothwatch_models.validation import explain
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class _AxisTable(_Table):
+    start: FiniteFloat | None = None
+    stop: FiniteFloat | None = None
+    step: FiniteFloat | None = None
+    points: list[float] | None = None
+    pairs: list[tuple[float, float]] | None = None
+    unit: str | None = None
+
+    def build(self) -> Axis:
+        given = self.model_fields_set - {"unit"}
+        if self.points is not None and len(given) == 1:
+            return Axis.line(self.points, self.unit)
+        if self.pairs is not None and len(given) == 1:
+            return Axis.pairs(self.pairs)
+        if self.start is None or self.stop is None or not self.step or len(given) != 3:
+            raise InputError(
+                f"axis has {', '.join(sorted(given)) or 'no entries'}: give start, stop and a "
+                "step other than 0, or points, or pairs"
+            )
+        steps = (self.stop - self.start) / self.step
+        if not 0 <= steps < MAX_AXIS_LENGTH or not math.isclose(steps, round(steps), abs_tol=1e-6):
+            raise InputError(
+                f"axis: {self.start:g} to {self.stop:g} is {steps:g} steps of {self.step:g}, but "
+                f"must be a whole number from 0 to {MAX_AXIS_LENGTH - 1}: mend stop or step"
+            )
+        # Rounded, so that 0.1 + 2 x 0.1 is the 0.3 of a table's header.
+        return Axis.line(np.linspace(self.start, self.stop, round(steps) + 1).round(9), self.unit)
+
+
+class _InstrumentTable(_Table):
+    model_config = ConfigDict(extra="allow")  # the driver's own keys
+
+    id: Id
+    driver: str
+    axis: _AxisTable | None = None
+    variables: list[Name] | None = None
+    units: dict[str, str] = {}
+    timezone: ZoneInfo | None = None
+    max_age: Annotated[float, Field(gt=0, le=1e8)] = DEFAULT_MAX_AGE_S
+    saturation: Annotated[FiniteFloat, Field(gt=0)] | None = None
+
+    def build(self, reactor: str, folder: Path) -> Instrument:
+        axis, options, poller = self._axis(), self.model_extra or {}, None
+        if self.driver != "push":
+            setup = InstrumentSetup(self.id, options, axis, self.timezone, folder)
+            poller = create_driver(self.driver, setup)
+        elif options:
+            raise InputError(
+                f"{next(iter(options))} is not a key of the push driver: check its spelling or "
+                "remove it"
+            )
+        elif axis is None:
+            raise InputError(
+                "a push instrument must say what its values are: add axis or variables"
+            )
+        max_age = round(self.max_age * SECOND)
+        return Instrument(self.id, reactor, axis, self.driver, poller, max_age, self.saturation)
+
+    def _axis(self) -> Axis | None:
+        if self.variables is None:
+            if self.units:
+                raise InputError("units belong to variables: put an axis's unit inside axis")
+            return self.axis.build() if self.axis else None
+        if self.axis:
+            raise InputError("both axis and variables are given: keep one")
+        return Axis.variables(self.variables, self.units)
+
+
+class _ReactorTable(_Table):
+    id: Id
+    instruments: list[_InstrumentTable] = []
+
+
+class _ServiceTable(_Table):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    database: str = "brothwatch.db"
+
+
+class _PlantFile(_Table):
+    service: _ServiceTable = _ServiceTable()
+    reactors: list[_ReactorTable] = []
+
+    @model_validator(mode="after")
+    def _ids_are_unique(self) -> Self:
+        ids = Counter(("reactor", each.id) for each in self.reactors)
+        ids.update(("instrument", i.id) for each in self.reactors for i in each.instruments)
+        for (what, name), count in ids.items():
+            if count > 1:
+                raise ValueError(f"the {what} id {name!r} is used {count} times: give each its own")
+        return self
+
+
+@dataclass(frozen=True)
+class Config:
+    plant: Plant
+    host: str
+    port: int
+    database: str
+
+
+def load_config(path: Path | None) -> Config:
+    """Read a plant file without touching any instrument. None gives an empty plant."""
+    if path is None:
+        return _build(_PlantFile(), Path())
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _build(_PlantFile.model_validate(document), path.parent)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error.errors())}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _build(file: _PlantFile, folder: Path) -> Config:
+    def instrument(table: _InstrumentTable, reactor: str) -> Instrument:
+        try:
+            return table.build(reactor, folder)
+        except InputError as error:
+            raise InputError(f"instrument {table.id!r}: {error}") from None
+
+    reactors = tuple(
+        Reactor(reactor.id, tuple(instrument(each, reactor.id) for each in reactor.instruments))
+        for reactor in file.reactors
+    )
+    # A file is found from the plant file, so that the working folder cannot swap the database.
+    database = file.service.database.removeprefix("sqlite:///")
+    if "://" not in database:
+        database = str(folder / database)
+    return Config(Plant(reactors), file.service.host, file.service.port, database)

@@ -1,0 +1,1 @@
+"""Measurement to result to alarms to events."""

@@ -1,0 +1,134 @@
+"""Whether a measurement is new, and under which time it is kept.
+
+A pusher can be told to mend its request, so it may be refused. An instrument cannot, so what a
+driver delivers is always kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from brothwatch.engine.clock import CLOCK_TOLERANCE, SECOND, refuse_future, to_micros, to_text
+from brothwatch.engine.errors import ConflictError
+from brothwatch.engine.state import Turn
+from brothwatch.store.records import Header, Values
+from brothwatch_drivers.measurement import Measurement
+from brothwatch_models.quality import worst
+
+# A clock that was never set reads 1970 or 1601.
+_EARLIEST_PLAUSIBLE = 365 * 86_400 * SECOND
+
+
+class New(NamedTuple):
+    """A measurement to be stored under `time`."""
+
+    measurement: Measurement
+    time: int
+    instrument_time: int | None = None
+    clock_fault: str | None = None
+
+
+def time_of(measurement: Measurement, received_at: int) -> int:
+    return received_at if measurement.time is None else to_micros(measurement.time)
+
+
+def admit_pushed(
+    turn: Turn,
+    instrument: str,
+    measurements: Sequence[Measurement],
+    received_at: int,
+    taken: set[int],
+) -> dict[int, New | Header]:
+    """For each time in a push: what is new, or the stored measurement that it repeats.
+
+    `taken` holds those of the times that the instrument already has. A refusal changes nothing.
+    """
+    admitted: dict[int, New | Header] = {}
+    for measurement in measurements:
+        time = time_of(measurement, received_at)
+        refuse_future("the time", time, received_at)
+        earlier = admitted.get(time)
+        if isinstance(earlier, New):
+            same = _equal(measurement, Values(earlier.measurement.values, earlier.measurement.dark))
+        elif time in taken:
+            stored = [each for each in turn.store.stamped(instrument, time) if each.time == time]
+            same = _repeated(turn, measurement, stored) is not None
+            admitted[time] = stored[0]
+        else:
+            same = True
+            admitted[time] = New(measurement, time)
+        if not same:
+            raise ConflictError(
+                f"instrument {instrument!r} already has a measurement at {to_text(time)} with "
+                "other values. Measurements are never overwritten: give each its own time"
+            )
+    return admitted
+
+
+def admit_polled(
+    turn: Turn, instrument: str, measurement: Measurement, received_at: int
+) -> New | Header:
+    """What a driver delivered, under a time that keeps the instrument's measurements in order."""
+    newest = turn.state.newest[instrument]
+    fallback = max(received_at, newest.time + 1) if newest else received_at
+    if measurement.time is None:
+        return _untimed_repeat(turn, measurement, newest) or New(measurement, fallback)
+
+    stamp = to_micros(measurement.time)
+    if repeated := _repeated(turn, measurement, turn.store.stamped(instrument, stamp)):
+        return repeated
+    if stamp > received_at + CLOCK_TOLERANCE:
+        fault = f"is {(stamp - received_at) / SECOND:.0f} s ahead"
+    elif stamp < _EARLIEST_PLAUSIBLE:
+        fault = "has not been set"
+    elif newest is None or stamp > newest.time:
+        return New(measurement, stamp)
+    elif _follows(stamp, newest):
+        return New(measurement, newest.time + 1, stamp)
+    else:
+        fault = f"is {(newest.time - stamp) / SECOND:.0f} s behind its newest measurement"
+    reason = f"the instrument's clock {fault}, so the receipt time is used"
+    doubted = replace(
+        measurement,
+        quality=worst(measurement.quality, "uncertain"),
+        reasons=(*measurement.reasons, reason),
+    )
+    return New(doubted, fallback, stamp, reason)
+
+
+def _follows(stamp: int, newest: Header) -> bool:
+    """Whether a stamp at or just before the newest time is no step back of the clock.
+
+    That is so when several spectra share a stamp, and when a mended clock is catching up with the
+    receipt times that stood in for it.
+    """
+    if newest.instrument_time is None:
+        return stamp == newest.time
+    return stamp >= newest.time - CLOCK_TOLERANCE
+
+
+def _untimed_repeat(turn: Turn, measurement: Measurement, newest: Header | None) -> Header | None:
+    # Process values may well stand still; two spectra never agree in their noise.
+    if newest is None or (measurement.axis.kind == "variables" and measurement.counter is None):
+        return None
+    return _repeated(turn, measurement, [newest] if newest.counter == measurement.counter else [])
+
+
+def _repeated(turn: Turn, measurement: Measurement, candidates: Sequence[Header]) -> Header | None:
+    # A clock that has stopped stamps thousands alike; only the last few can come round again.
+    candidates = sorted(candidates)[-64:]
+    stored = turn.store.values([each.id for each in candidates]) if candidates else {}
+    for each in candidates:
+        if each.axis == measurement.axis.digest and _equal(measurement, stored[each.id]):
+            return each
+    return None
+
+
+def _equal(measurement: Measurement, other: Values) -> bool:
+    if measurement.dark is None or other.dark is None:
+        same_dark = measurement.dark is None and other.dark is None
+    else:
+        same_dark = np.array_equal(measurement.dark, other.dark, equal_nan=True)
+    return same_dark and np.array_equal(measurement.values, other.values, equal_nan=True)

@@ -1,0 +1,169 @@
+"""Storing models and putting them to work."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from brothwatch.engine.clock import to_text
+from brothwatch.engine.errors import ConflictError, NotFoundError
+from brothwatch.engine.plant import Instrument
+from brothwatch.engine.state import Turn
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Deployment, Mode, StoredModel
+from brothwatch_models.axis import Axis
+from brothwatch_models.calibration import Calibration
+from brothwatch_models.errors import AxisMismatchError, InputError
+from brothwatch_models.model_file import Model, model_id
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A deployment as a user asks for it."""
+
+    model: str
+    instrument: str | None = None
+    reactor: str | None = None
+    mode: Mode = "live"
+    product: str | None = None
+    replaces: int | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+
+
+def model_json(model: StoredModel) -> dict[str, Any]:
+    return {"id": model.id, "uploaded_at": to_text(model.uploaded_at), **model.summary}
+
+
+def deployment_json(deployment: Deployment) -> dict[str, Any]:
+    keys = ("id", "model", "kind", "reactor", "instrument", "mode", "product", "names", "replaces")
+    return {
+        **{key: getattr(deployment, key) for key in keys},
+        "started_at": to_text(deployment.started_at),
+        "ended_at": to_text(deployment.ended_at),
+    }
+
+
+def add_model(turn: Turn, who: str, content: bytes, model: Model) -> tuple[StoredModel, bool]:
+    """Store a model file that has been read as `model`. Returns it, and whether it is new."""
+    record = StoredModel(model_id(content), model.kind, turn.now, model.summary())
+    if stored := turn.store.record(StoredModel, id=record.id):
+        return stored, False
+    turn.store.change(record, action="upload", who=who, at=turn.now)
+    turn.store.add_model_file(record.id, content)
+    return record, True
+
+
+def find_deployment(store: Snapshot, deployment_id: int) -> Deployment:
+    deployment = store.record(Deployment, id=deployment_id)
+    if deployment is None:
+        raise NotFoundError(f"there is no deployment {deployment_id}: use an id from their list")
+    return deployment
+
+
+def deploy(turn: Turn, who: str, wish: Wish) -> Deployment:
+    """Start a deployment with the next measurement, and end the one it replaces with the last."""
+    state = turn.state
+    model = state.library.model(turn.store, wish.model)
+    instrument = _instrument(turn, wish)
+    names, settings = _calibration_setup(turn, model, instrument, wish)
+    deployment = Deployment(
+        id=turn.store.last_id("deployments") + 1,
+        model=wish.model,
+        kind=model.kind,
+        reactor=instrument.reactor,
+        instrument=instrument.id,
+        mode=wish.mode,
+        product=wish.product,
+        names=names,
+        settings=settings,
+        replaces=wish.replaces,
+        started_at=turn.now,
+        after_measurement=state.last_measurement,
+    )
+    _refuse_rivals(turn, deployment)
+    if wish.replaces is not None:
+        _refuse_unlike(find_deployment(turn.store, wish.replaces), deployment)
+        end(turn, who, wish.replaces)
+    _save(turn, who, deployment, "deploy")
+    return deployment
+
+
+def end(turn: Turn, who: str, deployment_id: int) -> Deployment:
+    deployment = find_deployment(turn.store, deployment_id)
+    if deployment.ended_at is not None:
+        raise ConflictError(
+            f"deployment {deployment_id} already ended at {to_text(deployment.ended_at)}: "
+            "name one that is in force"
+        )
+    ended = replace(deployment, ended_at=turn.now, last_measurement=turn.state.last_measurement)
+    _save(turn, who, ended, "end")
+    return ended
+
+
+def known_axis(turn: Turn, instrument: Instrument) -> Axis | None:
+    """The axis in the plant file, or else that of the instrument's newest measurement."""
+    newest = turn.state.newest[instrument.id]
+    return instrument.axis or (newest and turn.state.library.axis(turn.store, newest.axis))
+
+
+def _save(turn: Turn, who: str, deployment: Deployment, action: str) -> None:
+    turn.store.change(deployment, action=action, who=who, at=turn.now)
+    turn.state.load_deployments(turn.store)
+    turn.emit("deployment", deployment.reactor, deployment_json(deployment))
+
+
+def _instrument(turn: Turn, wish: Wish) -> Instrument:
+    if wish.instrument is None:
+        raise InputError('a calibration reads one instrument: name it with "instrument"')
+    instrument = turn.state.plant.instrument(wish.instrument)
+    if wish.reactor not in (None, instrument.reactor):
+        raise InputError(
+            f"instrument {instrument.id!r} is on reactor {instrument.reactor!r}, not "
+            f'{wish.reactor!r}: leave out "reactor"'
+        )
+    return instrument
+
+
+def _calibration_setup(
+    turn: Turn, model: Calibration, instrument: Instrument, wish: Wish
+) -> tuple[dict[str, str], dict[str, Any]]:
+    if axis := known_axis(turn, instrument):
+        for target, cause in model.scorer(axis).mismatches.items():
+            raise AxisMismatchError(
+                f"model {wish.model} cannot predict {target} from instrument "
+                f"{instrument.id!r}: {cause}"
+            )
+    if unknown := sorted(set(wish.names) - set(model.targets)):
+        raise InputError(
+            f"names: model {wish.model} has no target {unknown[0]!r}: "
+            f"use one of {', '.join(model.targets)}"
+        )
+    names = {target: wish.names.get(target, target) for target in model.targets}
+    if len(set(names.values())) < len(names):
+        raise InputError(f"names: two targets would share a name in {names}: give each its own")
+    return names, {"units": {name: target.unit for name, target in model.targets.items()}}
+
+
+def _refuse_rivals(turn: Turn, new: Deployment) -> None:
+    for other in turn.state.in_force[new.reactor]:
+        rival = (other.mode, new.mode, other.kind) == ("live", "live", new.kind)
+        shared = set(other.names.values()) & set(new.names.values())
+        if rival and shared and other.product == new.product and other.id != new.replaces:
+            raise ConflictError(
+                f"deployment {other.id} already serves {', '.join(sorted(shared))} on reactor "
+                f'{new.reactor!r}: add "replaces": {other.id}, serve the target under another '
+                'name with "names", or deploy with "mode": "shadow"'
+            )
+
+
+def _refuse_unlike(old: Deployment, new: Deployment) -> None:
+    """A slip in `replaces` must not silence a deployment that the new one does not stand in for."""
+    if (old.reactor, old.kind) != (new.reactor, new.kind):
+        raise ConflictError(
+            f"deployment {old.id} is a {old.kind} on reactor {old.reactor!r}: "
+            f"name a {new.kind} on {new.reactor!r}"
+        )
+    if (old.mode, new.mode) == ("live", "shadow"):
+        raise ConflictError(
+            f"a shadow cannot replace live deployment {old.id}, since it serves nothing: "
+            'leave out "replaces", or end that deployment first'
+        )

@@ -1,0 +1,123 @@
+"""The way of one measurement: admit, store, score, tell."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from brothwatch.engine import admission, freshness, gaps, results, scoring
+from brothwatch.engine.admission import New
+from brothwatch.engine.plant import Instrument
+from brothwatch.engine.state import Turn, batch_at
+from brothwatch.store.records import Header, Values
+from brothwatch_drivers.measurement import Measurement
+from brothwatch_models.errors import InputError
+
+
+class Delivery(NamedTuple):
+    """Measurements from one instrument that are stored together or not at all."""
+
+    instrument: Instrument
+    measurements: Sequence[Measurement]
+    received_at: int
+    polled: bool
+
+
+def ingest(turn: Turn, deliveries: Sequence[Delivery]) -> list[list[bytes] | InputError]:
+    """Each delivery's results as JSON, or why it was refused. A refusal costs no other."""
+    taken = _times_taken(turn, deliveries)
+    answers: list[list[bytes] | InputError] = []
+    for delivery in deliveries:
+        instrument, measurements, received_at, polled = delivery
+        if polled:
+            (measurement,) = measurements
+            entry = admission.admit_polled(turn, instrument.id, measurement, received_at)
+            answers.append([_answer(turn, delivery, entry, taken[instrument.id])])
+            continue
+        try:
+            admitted = admission.admit_pushed(
+                turn, instrument.id, measurements, received_at, taken[instrument.id]
+            )
+        except InputError as refusal:
+            answers.append(refusal)
+            continue
+        by_time = {
+            time: _answer(turn, delivery, admitted[time], taken[instrument.id])
+            for time in sorted(admitted)
+        }
+        answers.append([by_time[admission.time_of(each, received_at)] for each in measurements])
+    for instrument_id in taken:
+        freshness.review(turn, turn.state.plant.instruments[instrument_id])
+    return answers
+
+
+def _times_taken(turn: Turn, deliveries: Sequence[Delivery]) -> dict[str, set[int]]:
+    """Which of the pushed times are in use: one query an instrument, and none for new times."""
+    doubtful: dict[str, set[int]] = defaultdict(set)
+    for instrument, measurements, received_at, polled in deliveries:
+        newest = turn.state.newest[instrument.id]
+        if newest and not polled:
+            times = (admission.time_of(each, received_at) for each in measurements)
+            doubtful[instrument.id].update(time for time in times if time <= newest.time)
+    taken: dict[str, set[int]] = defaultdict(set)
+    for instrument_id, candidates in doubtful.items():
+        if candidates:
+            taken[instrument_id] = turn.store.times_taken(instrument_id, candidates)
+    return taken
+
+
+def _answer(turn: Turn, delivery: Delivery, entry: New | Header, taken: set[int]) -> bytes:
+    if isinstance(entry, Header):
+        return orjson.dumps(results.read_results(turn.store, turn.state.library, [entry])[0])
+    taken.add(entry.time)
+    state, instrument = turn.state, delivery.instrument
+    stored = _store(turn, delivery, entry)
+    header = stored.header
+    if not header.late:
+        gaps.check_counter(turn, instrument, header)
+        state.newest[instrument.id] = header
+
+    batch = batch_at(state.batches[header.reactor], header.time)
+    outputs = scoring.score(turn, stored, batch, state.in_force[header.reactor])
+    scoring.keep(turn, header, batch, outputs)
+
+    variables = results.variables_json(stored)
+    result = results.result_json(header, batch.id if batch else None, outputs, variables)
+    answer = orjson.dumps(result)
+    turn.emit("result", header.reactor, answer)
+    return answer
+
+
+def _store(turn: Turn, delivery: Delivery, new: New) -> scoring.Stored:
+    state, measurement, axis = turn.state, new.measurement, new.measurement.axis
+    if axis.digest not in state.stored_axes:
+        turn.store.add_axis(axis.digest, axis.to_json())
+        state.stored_axes.add(axis.digest)
+    reasons = list(measurement.reasons)
+    if measurement.quality != "good" and not reasons:
+        reasons = [f"the instrument calls the measurement {measurement.quality}"]
+    details = {
+        "reasons": reasons,
+        "settings": dict(measurement.settings),
+        "variable_quality": dict(measurement.variable_quality),
+    }
+    newest = state.newest[delivery.instrument.id]
+    state.last_measurement += 1
+    header = Header(
+        id=state.last_measurement,
+        instrument=delivery.instrument.id,
+        reactor=delivery.instrument.reactor,
+        time=new.time,
+        received_at=delivery.received_at,
+        instrument_time=new.instrument_time,
+        axis=axis.digest,
+        counter=measurement.counter,
+        late=newest is not None and new.time < newest.time,
+        quality=measurement.quality,
+        details={name: detail for name, detail in details.items() if detail} or None,
+        revision=1,
+    )
+    values = Values(measurement.values, measurement.dark)
+    turn.store.add_measurement(header, values)
+    return scoring.Stored(header, axis, values)

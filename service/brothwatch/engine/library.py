@@ -1,0 +1,59 @@
+"""Stored models and axes in their working form. Both are immutable, so they can be cached."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from brothwatch.engine.errors import NotFoundError
+from brothwatch.store import Snapshot
+from brothwatch_models.axis import Axis
+from brothwatch_models.model_file import Model, load_model
+
+T = TypeVar("T")
+
+
+class Recent:
+    """The values most recently asked for, up to a count. Safe for several threads."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                value: T = self._values[key]
+                return value
+        value = make()
+        with self._lock:
+            self._values[key] = value
+            if len(self._values) > self._size:
+                self._values.popitem(last=False)
+        return value
+
+
+class Library:
+    def __init__(self) -> None:
+        self._models = Recent(16)
+        self._axes = Recent(128)
+        self.scorers = Recent(16)
+
+    def model(self, store: Snapshot, model_id: str) -> Model:
+        return self._models.get(model_id, lambda: load_model(model_file(store, model_id)))
+
+    def axis(self, store: Snapshot, digest: str) -> Axis:
+        return self._axes.get(digest, lambda: Axis.from_json(store.axis(digest)))
+
+
+def model_file(store: Snapshot, model_id: str) -> bytes:
+    content = store.model_file(model_id)
+    if content is None:
+        raise unknown_model(model_id)
+    return content
+
+
+def unknown_model(model_id: str) -> NotFoundError:
+    return NotFoundError(f"there is no model {model_id!r}: upload it, and use the id in the answer")

@@ -1,0 +1,125 @@
+"""The result of a measurement: what the live models made of it."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from brothwatch.engine.clock import to_text
+from brothwatch.engine.errors import NotFoundError
+from brothwatch.engine.library import Library
+from brothwatch.engine.scoring import Stored
+from brothwatch.engine.state import batch_at
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Header, Output, Span
+from brothwatch_models.quality import worst
+
+Result = dict[str, Any]
+
+
+def result_json(
+    header: Header, batch: str | None, outputs: Iterable[Output], variables: dict[str, Any]
+) -> Result:
+    result: Result = {
+        "id": header.id,
+        "instrument": header.instrument,
+        "reactor": header.reactor,
+        "batch": batch,
+        "time": to_text(header.time),
+        "predictions": {},
+        "trajectory": None,
+        "variables": variables,
+        "late": header.late,
+        "revision": header.revision,
+        "measurement": {
+            "received_at": to_text(header.received_at),
+            "counter": header.counter,
+            "quality": header.quality,
+            "reasons": header.detail("reasons", []),
+        },
+    }
+    for output in outputs:
+        if output.served:
+            result["predictions"].update(output.body["predictions"])
+    return result
+
+
+def variables_json(stored: Stored) -> dict[str, Any]:
+    """Each named variable of a measurement with its quality. A spectrum has none."""
+    header, axis = stored.header, stored.axis
+    if not axis.names:
+        return {}
+    verdicts = header.detail("variable_quality", {})
+    shared_reasons = header.detail("reasons", [])
+    variables = {}
+    for name, unit, value in zip(
+        axis.names, axis.units, stored.values.values.tolist(), strict=True
+    ):
+        own = verdicts.get(name, "good")
+        reasons = [] if own == "good" else [f"the instrument calls it {own}"]
+        if not math.isfinite(value):
+            own, reasons = "bad", ["the value is missing"]
+        quality = worst(header.quality, own)
+        variables[name] = {
+            "value": None if quality == "bad" else value,
+            "unit": unit,
+            "quality": quality,
+            "reasons": [*shared_reasons, *reasons],
+        }
+    return variables
+
+
+def find_header(store: Snapshot, measurement: int) -> Header:
+    header = store.header(measurement)
+    if header is None:
+        raise NotFoundError(f"there is no measurement {measurement}: use the id of a result")
+    return header
+
+
+def load(store: Snapshot, library: Library, headers: Sequence[Header]) -> list[Stored]:
+    """Measurements with their values."""
+    values = store.values([header.id for header in headers]) if headers else {}
+    return [Stored(each, library.axis(store, each.axis), values[each.id]) for each in headers]
+
+
+def read_results(store: Snapshot, library: Library, headers: Sequence[Header]) -> list[Result]:
+    """The results of some measurements, each in the batch that now holds its time."""
+    if not headers:
+        return []
+    times = [header.time for header in headers]
+    batches = {
+        reactor: store.batches_overlapping(reactor, min(times), max(times))
+        for reactor in {header.reactor for header in headers}
+    }
+    named = {axis for axis in {each.axis for each in headers} if library.axis(store, axis).names}
+    with_variables = load(store, library, [each for each in headers if each.axis in named])
+    variables = {stored.header.id: variables_json(stored) for stored in with_variables}
+    outputs = store.outputs(headers)
+    results = []
+    for header in headers:
+        batch = batch_at(batches[header.reactor], header.time)
+        results.append(
+            result_json(
+                header,
+                batch.id if batch else None,
+                outputs[header.id],
+                variables.get(header.id, {}),
+            )
+        )
+    return results
+
+
+def all_results(store: Snapshot, library: Library, span: Span) -> Iterator[tuple[Header, Result]]:
+    """A span's results in time order, holding one page in memory."""
+    for page in store.pages(span):
+        yield from zip(page, read_results(store, library, page), strict=True)
+
+
+def read_revision(store: Snapshot, library: Library, header: Header, number: int) -> Result:
+    """A result as one of its revisions served it."""
+    revisions = {each.revision: each for each in store.revisions(header.id)}
+    if number not in revisions:
+        raise NotFoundError(
+            f"result {header.id} has no revision {number}: use 1 to {header.revision}"
+        )
+    (result,) = read_results(store, library, [header._replace(revision=number)])
+    return result | {"batch": revisions[number].batch}

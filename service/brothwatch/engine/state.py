@@ -1,0 +1,92 @@
+"""What the writer knows between transactions.
+
+All of it can be read back from the store, which is how it survives a restart and how a failed
+commit is undone.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+import orjson
+
+from brothwatch.engine.library import Library
+from brothwatch.engine.plant import Plant
+from brothwatch.store import Snapshot, Transaction
+from brothwatch.store.records import Batch, Deployment, Event, Header, Span
+
+_started_at = attrgetter("started_at")
+
+
+class State:
+    def __init__(self, store: Snapshot, plant: Plant, library: Library) -> None:
+        self.plant = plant
+        self.library = library
+        self.last_event = store.last_id("events")
+        self.last_measurement = store.last_id("measurements")
+        self.newest: dict[str, Header | None] = {
+            instrument: store.newest(Span(instrument=instrument))
+            for instrument in plant.instruments
+        }
+        self.stored_axes: set[str] = set()
+        self.checkpoints: dict[str, Any] = {}
+        self.load_batches(store)
+        self.load_deployments(store)
+
+    def load_batches(self, store: Snapshot) -> None:
+        self.batches: dict[str, list[Batch]] = defaultdict(list)
+        for batch in sorted(store.records(Batch), key=_started_at):
+            self.batches[batch.reactor].append(batch)
+
+    def load_deployments(self, store: Snapshot) -> None:
+        self.deployments: dict[str, list[Deployment]] = defaultdict(list)
+        self.in_force: dict[str, list[Deployment]] = defaultdict(list)
+        for deployment in store.records(Deployment):
+            self.deployments[deployment.reactor].append(deployment)
+            if deployment.ended_at is None:
+                self.in_force[deployment.reactor].append(deployment)
+        # Models made ready for an instrument. Unlike the library's, these stay while deployed.
+        self.prepared: dict[Hashable, Any] = {}
+
+
+@dataclass
+class Turn:
+    """One transaction of the writer, at one reading of the service's clock."""
+
+    store: Transaction
+    state: State
+    now: int
+    events: list[Event] = field(default_factory=list)
+    _moved: set[str] = field(default_factory=set)
+
+    def emit(self, kind: str, reactor: str | None, data: Mapping[str, Any] | bytes) -> None:
+        """Add an event, which goes out once the transaction has committed."""
+        self.state.last_event += 1
+        body = orjson.Fragment(data) if isinstance(data, bytes) else data
+        message = orjson.dumps({"id": self.state.last_event, "type": kind, "data": body})
+        self.events.append(Event(self.state.last_event, reactor, message.decode()))
+        self.store.add_event(self.events[-1])
+
+    def recall(self, key: str) -> Any:
+        """The checkpoint under a key, or None."""
+        if key not in self.state.checkpoints:
+            self.state.checkpoints[key] = self.store.state(key)
+        return self.state.checkpoints[key]
+
+    def remember(self, key: str, checkpoint: Any) -> None:
+        """Set a checkpoint. However often it moves in a turn, it is written once."""
+        self.state.checkpoints[key] = checkpoint
+        self._moved.add(key)
+
+    def finish(self) -> None:
+        for key in self._moved:
+            self.store.save_state(key, self.state.checkpoints[key])
+
+
+def batch_at(batches: Sequence[Batch], time: int) -> Batch | None:
+    """The batch that holds a time, among one reactor's batches in order of their start."""
+    index = bisect_right(batches, time, key=_started_at)
+    return batches[index - 1] if index and batches[index - 1].holds(time) else None

@@ -1,0 +1,160 @@
+"""The single writer: one thread that scores and commits, so that the event loop stays free."""
+
+import asyncio
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from brothwatch.engine.clock import Clock
+from brothwatch.engine.errors import OverloadedError
+from brothwatch.engine.ingest import Delivery, ingest
+from brothwatch.engine.state import State, Turn
+from brothwatch.store import Snapshot, Store, StoreUnavailableError
+from brothwatch.store.records import Event
+from brothwatch_models.errors import InputError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MAX_WAITING_MEASUREMENTS = 2000
+MAX_WAITING_JOBS = 5000
+_GROUP_SIZE = 256
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Delivery | Callable[[Turn], Any]
+    done: asyncio.Future[Any]
+    weight: int
+
+
+class Writer:
+    """Runs jobs in the order given, and answers each after its commit.
+
+    Deliveries that wait together commit together. A command has a transaction to itself, and must
+    raise any `InputError` before it changes the state.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        load_state: Callable[[Snapshot], State],
+        publish: Callable[[Sequence[Event], int], None],
+    ) -> None:
+        self.failure: str | None = None
+        self._store, self._clock = store, clock
+        self._load_state, self._publish = load_state, publish
+        self._state: State | None = None
+        self._loop = asyncio.get_running_loop()
+        self._queue: deque[_Job] = deque()
+        self._wake = threading.Event()
+        self._weight = 0
+        self._closing = False
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
+
+    async def deliver(self, delivery: Delivery) -> list[bytes]:
+        # A driver has one measurement under way at most, so it needs no share of the bound.
+        weight = 0 if delivery.polled else len(delivery.measurements)
+        answers: list[bytes] = await self._submit(delivery, weight)
+        return answers
+
+    async def run(self, command: Callable[[Turn], T]) -> T:
+        answer: T = await self._submit(command, 0)
+        return answer
+
+    async def close(self) -> None:
+        """Finish what is waiting, then stop."""
+        self._closing = True
+        self._wake.set()
+        await asyncio.to_thread(self._thread.join)
+
+    def _submit(self, work: Delivery | Callable[[Turn], Any], weight: int) -> asyncio.Future[Any]:
+        if self._closing:
+            raise OverloadedError("the service is stopping")
+        if self._weight + weight > MAX_WAITING_MEASUREMENTS or len(self._queue) >= MAX_WAITING_JOBS:
+            raise OverloadedError(f"{self._weight} measurements are waiting to be stored")
+        job = _Job(work, self._loop.create_future(), weight)
+        self._weight += weight
+        self._queue.append(job)
+        self._wake.set()
+        return job.done
+
+    def _work(self) -> None:
+        while True:
+            self._wake.wait()
+            self._wake.clear()
+            closing = self._closing
+            while self._queue:
+                self._commit(self._next_group())
+            if closing:
+                return
+
+    def _next_group(self) -> list[_Job]:
+        group = [self._queue.popleft()]
+        size = group[0].weight
+        while size < _GROUP_SIZE and self._queue and _joinable(group[0], self._queue[0]):
+            group.append(self._queue.popleft())
+            size += max(group[-1].weight, 1)
+        return group
+
+    def _commit(self, group: list[_Job]) -> None:
+        try:
+            answers, turn = self._transact(group)
+        except InputError as refusal:
+            if len(group) == 1 and not isinstance(group[0].work, Delivery):
+                self._loop.call_soon_threadsafe(self._answer, group, [refusal])
+            else:
+                self._fail(group, refusal)
+        except Exception as error:
+            self._fail(group, error)
+        else:
+            if self.failure:
+                log.info("The database is back")
+            self.failure = None
+            self._loop.call_soon_threadsafe(self._publish, turn.events, turn.state.last_event)
+            self._loop.call_soon_threadsafe(self._answer, group, answers)
+
+    def _transact(self, group: list[_Job]) -> tuple[Sequence[Any], Turn]:
+        with self._store.write() as store:
+            self._state = self._state or self._load_state(store)
+            turn = Turn(store, self._state, self._clock())
+            first = group[0].work
+            answers: Sequence[Any]
+            if isinstance(first, Delivery):
+                answers = ingest(turn, [j.work for j in group if isinstance(j.work, Delivery)])
+            else:
+                answers = [first(turn)]
+            turn.finish()
+        return answers, turn
+
+    def _fail(self, group: list[_Job], error: Exception) -> None:
+        self._state = None
+        if isinstance(error, StoreUnavailableError):
+            if self.failure is None:
+                log.error("The database cannot be written: %s", error)
+            self.failure = str(error)
+        elif len(group) > 1:
+            for job in group:
+                self._commit([job])
+            return
+        self._loop.call_soon_threadsafe(self._answer, group, [error] * len(group))
+
+    def _answer(self, group: list[_Job], answers: Sequence[Any]) -> None:
+        for job, answer in zip(group, answers, strict=True):
+            self._weight -= job.weight
+            if job.done.cancelled():
+                continue
+            if isinstance(answer, Exception):
+                job.done.set_exception(answer)
+            else:
+                job.done.set_result(answer)
+
+
+def _joinable(first: _Job, second: _Job) -> bool:
+    return isinstance(first.work, Delivery) and isinstance(second.work, Delivery)

@@ -1,0 +1,83 @@
+"""Running the service: the store, the engine and the HTTP server, started and stopped together."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from brothwatch.api.app import create_app
+from brothwatch.config import Config
+from brothwatch.engine.clock import Clock, system_clock
+from brothwatch.engine.engine import Engine, running
+from brothwatch.store import Store
+from brothwatch_models.errors import InputError
+
+_SHUTDOWN_GRACE_S = 5
+
+
+@dataclass(frozen=True)
+class Service:
+    """A service that is accepting requests. `new_token` is set on the start that made one."""
+
+    url: str
+    engine: Engine
+    new_token: str | None
+
+
+class _HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the command, which must stop the engine too."""
+        yield
+
+
+@asynccontextmanager
+async def serving(
+    config: Config, admin_token: str | None, clock: Clock = system_clock
+) -> AsyncIterator[Service]:
+    """Serve until the block ends; then finish what has been accepted, and let go."""
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(closing(Store(config.database)))
+        listener = stack.enter_context(_listen(config.host, config.port))
+        # One spectrum is too little work to share out, and idle BLAS threads spin.
+        stack.enter_context(threadpool_limits(1))
+        engine = await stack.enter_async_context(running(config.plant, store, clock))
+        new_token = await engine.set_up_access(admin_token)
+        server = _HttpServer(
+            uvicorn.Config(
+                create_app(engine),
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,
+                ws="websockets-sansio",
+                ws_per_message_deflate=False,
+                ws_max_size=4096,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
+            )
+        )
+        host, port = listener.getsockname()[:2]
+        task = asyncio.create_task(server.serve([listener]))
+        try:
+            yield Service(
+                f"http://{f'[{host}]' if ':' in host else host}:{port}", engine, new_token
+            )
+        finally:
+            server.should_exit = True
+            await task
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {host} port {port}: {error.strerror}. Try another --host or --port"
+        ) from None

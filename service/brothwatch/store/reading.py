@@ -1,0 +1,204 @@
+"""Every question that the service asks of the database."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Executable, Table, func, select, tuple_
+
+from brothwatch.store import schema
+from brothwatch.store.records import (
+    Batch,
+    Change,
+    Deployment,
+    Event,
+    Gap,
+    Header,
+    Output,
+    Principal,
+    Revision,
+    Span,
+    StoredModel,
+    Values,
+)
+
+Record = TypeVar("Record", Batch, Change, Deployment, Gap, Principal, StoredModel)
+Numbered = Literal["audit", "batches", "deployments", "events", "gaps", "measurements"]
+
+TABLES: dict[type, Table] = {
+    Batch: schema.batches,
+    Change: schema.audit,
+    Deployment: schema.deployments,
+    Gap: schema.gaps,
+    Principal: schema.principals,
+    StoredModel: schema.models,
+}
+
+_PAGE = 500
+_m = schema.measurements.c
+_o = schema.outputs.c
+
+
+class Snapshot:
+    """Reads within one transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def _rows(self, statement: Executable) -> Sequence[Any]:
+        return self._connection.execute(statement).all()
+
+    def _scalar(self, statement: Executable) -> Any:
+        rows = self._rows(statement)
+        return rows[0][0] if rows else None
+
+    def durability(self) -> str:
+        """This connection's commit setting, read back from the database."""
+        run = self._connection.exec_driver_sql
+        if self._connection.dialect.name == "sqlite":
+            level = ("OFF", "NORMAL", "FULL", "EXTRA")[run("PRAGMA synchronous").scalar_one()]
+            return f"journal_mode={run('PRAGMA journal_mode').scalar()}, synchronous={level}"
+        return f"synchronous_commit={run('SHOW synchronous_commit').scalar()}"
+
+    def last_id(self, table: Numbered) -> int:
+        """The highest key of a table; 0 while it is empty."""
+        return self._scalar(select(func.max(key_of(schema.metadata.tables[table])))) or 0
+
+    def records(
+        self,
+        kind: type[Record],
+        *,
+        after: int | str | None = None,
+        limit: int | None = None,
+        newest_first: bool = False,
+        **equal: Any,
+    ) -> list[Record]:
+        """Records in the order of their key, with the given column values; None matches all."""
+        table = TABLES[kind]
+        key = key_of(table)
+        query = select(table).order_by(key.desc() if newest_first else key).limit(limit)
+        if after is not None:
+            query = query.where(key < after if newest_first else key > after)
+        query = query.filter_by(**{name: v for name, v in equal.items() if v is not None})
+        return [kind(**row._asdict()) for row in self._rows(query)]
+
+    def record(self, kind: type[Record], **equal: Any) -> Record | None:
+        return next(iter(self.records(kind, limit=1, **equal)), None)
+
+    def model_file(self, model: str) -> bytes | None:
+        files = schema.model_files.c
+        content: bytes | None = self._scalar(select(files.content).where(files.model == model))
+        return content
+
+    def axis(self, digest: str) -> Any:
+        return self._scalar(select(schema.axes.c.body).where(schema.axes.c.id == digest))
+
+    def state(self, key: str) -> Any:
+        return self._scalar(select(schema.states.c.body).where(schema.states.c.key == key))
+
+    def batches_overlapping(self, reactor: str, start: int, end: int) -> list[Batch]:
+        """The reactor's batches that hold any time from `start` to `end`, both included."""
+        b = schema.batches.c
+        query = select(schema.batches).where(
+            b.reactor == reactor, b.started_at <= end, b.ended_at.is_(None) | (b.ended_at > start)
+        )
+        return [Batch(**row._asdict()) for row in self._rows(query.order_by(b.started_at))]
+
+    def events(self, after: int, limit: int) -> list[Event]:
+        e = schema.events.c
+        query = select(schema.events).where(e.id > after).order_by(e.id).limit(limit)
+        return [Event._make(row) for row in self._rows(query)]
+
+    def header(self, measurement: int) -> Header | None:
+        return next(
+            iter(self._headers(select(schema.measurements).filter_by(id=measurement))), None
+        )
+
+    def headers(self, span: Span, after: tuple[int, int] | None, limit: int) -> list[Header]:
+        """A page of measurements in time order, after the one with this time and id."""
+        query = select(schema.measurements).where(*_within(span))
+        if after is not None:
+            query = query.where(_m.time >= after[0], tuple_(_m.time, _m.id) > after)
+        return self._headers(query.order_by(_m.time, _m.id).limit(limit))
+
+    def pages(self, span: Span) -> Iterator[list[Header]]:
+        """All of a span in time order, a page at a time."""
+        after = None
+        while page := self.headers(span, after, _PAGE):
+            yield page
+            after = (page[-1].time, page[-1].id)
+
+    def newest(self, span: Span) -> Header | None:
+        query = select(schema.measurements).where(*_within(span))
+        return next(iter(self._headers(query.order_by(_m.time.desc()).limit(1))), None)
+
+    def times_taken(self, instrument: str, times: Collection[int]) -> set[int]:
+        query = select(_m.time).where(_m.instrument == instrument, _m.time.in_(times))
+        return {time for (time,) in self._rows(query)}
+
+    def stamped(self, instrument: str, time: int) -> list[Header]:
+        """The measurements kept under this time, or stamped with it by the instrument."""
+        query = select(schema.measurements).where(_m.instrument == instrument)
+        either = query.where(_m.time == time).union_all(query.where(_m.instrument_time == time))
+        return self._headers(either)
+
+    def axes_in(self, span: Span) -> list[str]:
+        query = select(_m.axis).where(*_within(span)).group_by(_m.axis).order_by(func.min(_m.id))
+        return [digest for (digest,) in self._rows(query)]
+
+    def deployments_serving(self, span: Span) -> list[Deployment]:
+        """The deployments with an output among the span's results."""
+        used = select(_o.deployment).join(schema.measurements, _current_output())
+        query = select(schema.deployments).where(
+            schema.deployments.c.id.in_(used.where(_o.served, *_within(span)))
+        )
+        return [Deployment(**row._asdict()) for row in self._rows(query.order_by("id"))]
+
+    def values(self, measurements: Collection[int]) -> dict[int, Values]:
+        table = schema.measurement_values
+        rows = self._rows(select(table).where(table.c.measurement.in_(measurements)))
+        return {
+            measurement: Values(
+                np.frombuffer(content, dtype), None if dark is None else np.frombuffer(dark, "<f8")
+            )
+            for measurement, dtype, dark, content in rows
+        }
+
+    def revisions(self, measurement: int) -> list[Revision]:
+        query = select(schema.revisions).filter_by(measurement=measurement).order_by("revision")
+        return [Revision._make(row) for row in self._rows(query)]
+
+    def outputs(self, headers: Sequence[Header]) -> dict[int, list[Output]]:
+        """Each measurement's outputs, of the revision that its header names."""
+        wanted = {header.id: header.revision for header in headers}
+        query = select(schema.outputs).where(
+            _o.measurement.in_(wanted), _o.revision.in_(set(wanted.values()))
+        )
+        found = defaultdict(list)
+        for row in self._rows(query.order_by(_o.measurement, _o.revision, _o.deployment)):
+            if wanted[row[0]] == row[1]:
+                found[row[0]].append(Output._make(row))
+        return found
+
+    def _headers(self, query: Executable) -> list[Header]:
+        return [Header._make(row) for row in self._rows(query)]
+
+
+def key_of(table: Table) -> ColumnElement[Any]:
+    return next(iter(table.primary_key))
+
+
+def _current_output() -> ColumnElement[bool]:
+    return (_o.measurement == _m.id) & (_o.revision == _m.revision)
+
+
+def _within(span: Span) -> Iterator[ColumnElement[bool]]:
+    if span.reactor is not None:
+        yield _m.reactor == span.reactor
+    if span.instrument is not None:
+        yield _m.instrument == span.instrument
+    if span.start is not None:
+        yield _m.time >= span.start
+    if span.end is not None:
+        yield _m.time < span.end

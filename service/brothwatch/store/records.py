@@ -1,0 +1,165 @@
+"""Rows as the rest of the service sees them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brothwatch_models.quality import Quality
+
+Mode = Literal["live", "shadow"]
+
+
+@dataclass(frozen=True)
+class Principal:
+    name: str
+    role: str
+    secret_hash: str
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    id: str
+    kind: str
+    uploaded_at: int
+    summary: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A model at work.
+
+    `names` maps each target to the name it is served under. The two measurement ids bound the
+    deployment in commit order, which no clock can disturb.
+    """
+
+    id: int
+    model: str
+    kind: str
+    reactor: str
+    instrument: str | None
+    mode: Mode
+    product: str | None
+    names: Mapping[str, str]
+    settings: Mapping[str, Any]
+    replaces: int | None
+    started_at: int
+    after_measurement: int
+    ended_at: int | None = None
+    last_measurement: int | None = None
+
+    def was_in_force_for(self, measurement: int) -> bool:
+        return self.after_measurement < measurement and (
+            self.last_measurement is None or measurement <= self.last_measurement
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One run of a reactor. `key` stays when `id` is corrected."""
+
+    key: int
+    id: str
+    reactor: str
+    started_at: int
+    ended_at: int | None = None
+    product: str | None = None
+    good: bool | None = None
+    conditions: Mapping[str, float] = field(default_factory=dict)
+    outcome: Mapping[str, float] = field(default_factory=dict)
+
+    def holds(self, time: int) -> bool:
+        return self.started_at <= time and (self.ended_at is None or time < self.ended_at)
+
+
+@dataclass(frozen=True)
+class Gap:
+    id: int
+    instrument: str
+    started_at: int | None
+    ended_at: int
+    missed: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """One entry of the audit trail."""
+
+    id: int
+    at: int
+    who: str
+    action: str
+    subject: str
+    old: Mapping[str, Any] | None
+    new: Mapping[str, Any]
+
+
+class Header(NamedTuple):
+    """A stored measurement without its values.
+
+    `instrument_time` is the instrument's own stamp where that could not be used as `time`.
+    `details` holds those of `reasons`, `settings` and `variable_quality` that are not empty.
+    `revision` is the one that reads give.
+    """
+
+    id: int
+    instrument: str
+    reactor: str
+    time: int
+    received_at: int
+    instrument_time: int | None
+    axis: str
+    counter: int | None
+    late: bool
+    quality: Quality
+    details: Mapping[str, Any] | None
+    revision: int
+
+    def detail(self, name: str, default: Any) -> Any:
+        return self.details.get(name, default) if self.details else default
+
+
+class Values(NamedTuple):
+    values: NDArray[np.floating[Any]]
+    dark: NDArray[np.floating[Any]] | None
+
+
+class Revision(NamedTuple):
+    """One scoring of a measurement, with the batch that it was then taken to be in."""
+
+    measurement: int
+    revision: int
+    batch: str | None
+    scored_at: int
+    software: str
+
+
+class Output(NamedTuple):
+    """What one deployment made of one measurement. A shadow's is not `served`."""
+
+    measurement: int
+    revision: int
+    deployment: int
+    served: bool
+    body: Mapping[str, Any]
+
+
+class Event(NamedTuple):
+    """`message` is the JSON text that subscribers get."""
+
+    id: int
+    reactor: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Span:
+    """The measurements of a reactor or an instrument with `start <= time < end`."""
+
+    reactor: str | None = None
+    instrument: str | None = None
+    start: int | None = None
+    end: int | None = None

@@ -1,0 +1,206 @@
+"""The tables. A change here needs a revision in `brothwatch_migrations`; a test compares them.
+
+The single writer numbers rows itself, so no key is auto-incremented and a group of measurements is
+one statement per table.
+"""
+
+from typing import Any
+
+import orjson
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+metadata = MetaData()
+
+# In SQLite only a key declared INTEGER is the row's own id, and that one holds 64 bits.
+_KEY = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Json(TypeDecorator[Any]):
+    """JSON as text, so that both databases return what they were given."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else orjson.dumps(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else orjson.loads(value)
+
+
+def _key(name: str = "id", *references: ForeignKey) -> Column[int]:
+    return Column(name, _KEY, *references, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any, *references: ForeignKey) -> Column[Any]:
+    return Column(name, kind, *references, nullable=False)
+
+
+principals = Table(
+    "principals",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("role", Text),
+    _required("secret_hash", Text),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _key(),
+    _required("at", BigInteger),
+    _required("who", Text),
+    _required("action", Text),
+    _required("subject", Text),
+    Column("old", Json),
+    _required("new", Json),
+)
+
+axes = Table("axes", metadata, Column("id", Text, primary_key=True), _required("body", Json))
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("kind", Text),
+    _required("uploaded_at", BigInteger),
+    _required("summary", Json),
+)
+
+model_files = Table(
+    "model_files",
+    metadata,
+    Column("model", Text, ForeignKey("models.id"), primary_key=True),
+    _required("content", LargeBinary),
+)
+
+deployments = Table(
+    "deployments",
+    metadata,
+    _key(),
+    _required("model", Text, ForeignKey("models.id")),
+    _required("kind", Text),
+    _required("reactor", Text),
+    Column("instrument", Text),
+    _required("mode", Text),
+    Column("product", Text),
+    _required("names", Json),
+    _required("settings", Json),
+    Column("replaces", BigInteger),
+    _required("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    _required("after_measurement", BigInteger),
+    Column("last_measurement", BigInteger),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    _key("key"),
+    Column("id", Text, nullable=False, unique=True),
+    _required("reactor", Text),
+    _required("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    Column("product", Text),
+    Column("good", Boolean),
+    _required("conditions", Json),
+    _required("outcome", Json),
+    Index("batches_by_reactor", "reactor", "started_at"),
+)
+
+measurements = Table(
+    "measurements",
+    metadata,
+    _key(),
+    _required("instrument", Text),
+    _required("reactor", Text),
+    _required("time", BigInteger),
+    _required("received_at", BigInteger),
+    Column("instrument_time", BigInteger),
+    _required("axis", Text, ForeignKey("axes.id")),
+    Column("counter", BigInteger),
+    _required("late", Boolean),
+    _required("quality", Text),
+    Column("details", Json),
+    _required("revision", Integer),
+    Index("measurements_by_instrument", "instrument", "time", unique=True),
+    Index("measurements_by_reactor", "reactor", "time", "id"),
+    Index(
+        "measurements_by_instrument_time",
+        "instrument",
+        "instrument_time",
+        sqlite_where=text("instrument_time IS NOT NULL"),
+        postgresql_where=text("instrument_time IS NOT NULL"),
+    ),
+)
+
+# Apart from `measurements`, so that a scan over results reads no spectra.
+measurement_values = Table(
+    "measurement_values",
+    metadata,
+    _key("measurement", ForeignKey("measurements.id")),
+    _required("dtype", Text),
+    Column("dark", LargeBinary),
+    _required("content", LargeBinary),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    _key("measurement", ForeignKey("measurements.id")),
+    _key("revision"),
+    Column("batch", Text),
+    _required("scored_at", BigInteger),
+    _required("software", Text),
+)
+
+outputs = Table(
+    "outputs",
+    metadata,
+    _key("measurement"),
+    _key("revision"),
+    _key("deployment", ForeignKey("deployments.id")),
+    _required("served", Boolean),
+    _required("body", Json),
+    ForeignKeyConstraint(
+        ["measurement", "revision"], ["revisions.measurement", "revisions.revision"]
+    ),
+)
+
+gaps = Table(
+    "gaps",
+    metadata,
+    _key(),
+    _required("instrument", Text),
+    Column("started_at", BigInteger),
+    _required("ended_at", BigInteger),
+    Column("missed", BigInteger),
+    _required("reason", Text),
+    Index("gaps_by_instrument", "instrument", "id"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _key(),
+    Column("reactor", Text),
+    _required("message", Text),
+)
+
+# What the engine would otherwise hold only in memory, committed with the change that moved it.
+states = Table("states", metadata, Column("key", Text, primary_key=True), _required("body", Json))

@@ -1,0 +1,115 @@
+"""Every change that the service makes to the database."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Table, bindparam
+
+from brothwatch.store import schema
+from brothwatch.store.reading import TABLES, Snapshot, key_of
+from brothwatch.store.records import (
+    Batch,
+    Change,
+    Deployment,
+    Event,
+    Gap,
+    Header,
+    Output,
+    Principal,
+    Revision,
+    StoredModel,
+    Values,
+)
+
+Accountable = Batch | Deployment | Principal | StoredModel
+
+_INSERTS = {table: table.insert() for table in schema.metadata.sorted_tables}
+_SET_REVISION = schema.measurements.update().where(schema.measurements.c.id == bindparam("target"))
+_SET_STATE = schema.states.update().where(schema.states.c.key == bindparam("target"))
+
+
+class Transaction(Snapshot):
+    """Writes that commit together.
+
+    New rows wait in memory and go out as one statement per table, before the next read or the
+    commit.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._waiting: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
+        self._revised: list[Mapping[str, int]] = []
+
+    def _rows(self, statement: Executable) -> Sequence[Any]:
+        self.flush()
+        return super()._rows(statement)
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        for table, insert in _INSERTS.items():
+            if rows := self._waiting.pop(table, None):
+                self._connection.execute(insert, rows)
+        if self._revised:
+            self._connection.execute(_SET_REVISION, self._revised)
+            self._revised = []
+
+    def change(self, record: Accountable, *, action: str, who: str, at: int) -> None:
+        """Save a record, and note who changed it, when, from what and to what."""
+        table, new = TABLES[type(record)], asdict(record)
+        key = key_of(table)
+        rows = self._rows(table.select().where(key == new[key.name]))
+        old = {name: rows[0]._mapping[name] for name in new} if rows else None
+        self._save(record, is_new=old is None)
+        for side in (old or {}, new):
+            side.pop("secret_hash", None)
+            side.pop("summary", None)
+        subject = f"{table.name}/{new.get('id', new[key.name])}"
+        self._save(Change(self.last_id("audit") + 1, at, who, action, subject, old, new), True)
+
+    def _save(self, record: Accountable | Change | Gap, is_new: bool) -> None:
+        table, row = TABLES[type(record)], asdict(record)
+        if is_new:
+            self._waiting[table].append(row)
+        else:
+            self.flush()
+            key = key_of(table)
+            self._connection.execute(table.update().where(key == row[key.name]).values(row))
+
+    def add_model_file(self, model: str, content: bytes) -> None:
+        self._waiting[schema.model_files].append({"model": model, "content": content})
+
+    def add_axis(self, digest: str, body: Mapping[str, Any]) -> None:
+        if self.axis(digest) is None:
+            self._waiting[schema.axes].append({"id": digest, "body": body})
+
+    def add_measurement(self, header: Header, values: Values) -> None:
+        self._waiting[schema.measurements].append(header._asdict())
+        dtype = f"<f{values.values.itemsize}"
+        self._waiting[schema.measurement_values].append(
+            {
+                "measurement": header.id,
+                "dtype": dtype,
+                "dark": None if values.dark is None else values.dark.astype("<f8").tobytes(),
+                "content": values.values.astype(dtype, copy=False).tobytes(),
+            }
+        )
+
+    def add_revision(self, revision: Revision, outputs: Iterable[Output]) -> None:
+        """Keep one scoring of a measurement, and make it the one that reads give."""
+        self._waiting[schema.revisions].append(revision._asdict())
+        self._waiting[schema.outputs].extend(output._asdict() for output in outputs)
+        if revision.revision > 1:
+            self._revised.append({"target": revision.measurement, "revision": revision.revision})
+
+    def add_gap(self, gap: Gap) -> None:
+        self._save(gap, is_new=True)
+
+    def add_event(self, event: Event) -> None:
+        self._waiting[schema.events].append(event._asdict())
+
+    def save_state(self, key: str, body: Any) -> None:
+        if not self._connection.execute(_SET_STATE, {"target": key, "body": body}).rowcount:
+            self._connection.execute(_INSERTS[schema.states], {"key": key, "body": body})

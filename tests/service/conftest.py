@@ -1,0 +1,69 @@
+import os
+import uuid
+
+import pytest
+from sqlalchemy import create_engine, make_url
+
+from tests.service.harness import PLANT, ThreadService, model_file
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """An administrator's connection to the PostgreSQL server."""
+    url = os.environ.get("BROTHWATCH_TEST_POSTGRES")
+    if not url:
+        pytest.skip("no PostgreSQL server: install one and use `make test`")
+    url = make_url(url).set(drivername="postgresql+psycopg")
+    engine = create_engine(url, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        yield connection
+    engine.dispose()
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    name = f"test_{uuid.uuid4().hex}"
+    postgres.exec_driver_sql(f"CREATE DATABASE {name}")
+    url = postgres.engine.url.set(drivername="postgresql", database=name)
+    yield url.render_as_string(hide_password=False)
+    postgres.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'test.db'}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a service on a database and a plant file's text."""
+    started = []
+
+    def start(database, plant=PLANT):
+        started.append(ThreadService(tmp_path, database, plant))
+        return started[-1].start()
+
+    yield start
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def service(database, start):
+    return start(database)
+
+
+@pytest.fixture
+def api(sqlite_url, start):
+    """A service for tests to which the kind of database is nothing."""
+    return start(sqlite_url)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return model_file()

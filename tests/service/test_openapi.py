@@ -1,0 +1,65 @@
+"""The description of the API is complete and true, and its page needs no internet."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import jsonschema
+import pytest
+
+from tests.service.harness import at
+
+
+def test_every_answer_matches_its_description(api, model):
+    deployment = api.deploy(model)
+    api.post("/batches", id="B1", reactor="R1", started_at=at(-10))
+    api.push(0, counter=1)
+    api.push(1, [0] * 120, counter=5)
+    api.push(1, {"pH": 7}, "tags-1")
+    ids = {
+        "reactors": "R1",
+        "instruments": "raman-1",
+        "batches": "B1",
+        "models": deployment["model"],
+    }
+    description = api.get(f"{api.url}/openapi.json")
+    checked = 0
+    for path, methods in description["paths"].items():
+        assert all(each["description"] for each in methods.values()), path
+        content = methods.get("get", {}).get("responses", {}).get("200", {}).get("content", {})
+        if "application/json" in content:
+            url = api.url + path.replace(
+                "{id}", ids.get(path.split("/")[-1 if "{" not in path else 3], "1")
+            )
+            schema = content["application/json"]["schema"] | {
+                "components": description["components"]
+            }
+            jsonschema.validate(api.get(url, target="glucose"), schema)
+            checked += 1
+    assert checked >= 25
+
+
+def test_every_reference_resolves_and_every_body_has_an_example(api):
+    response = api.http.get(f"{api.url}/openapi.json")
+    schemas = response.json()["components"]["schemas"]
+    assert set(re.findall(r'"\$ref":"#/[^"]*/([^"/]+)"', response.text)) <= set(schemas)
+    assert "HTTPValidationError" not in schemas
+    for methods in response.json()["paths"].values():
+        for operation in methods.values():
+            body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+            named = re.findall(r"schemas/(\w+)", str(body))
+            assert body is None or "example" in str([body, *(schemas[name] for name in named)])
+
+
+def test_docs_page_renders_from_the_service_alone(api, tmp_path):
+    assert "//" not in " ".join(
+        re.findall(r'(?:src|href)="([^"]+)"', api.http.get(f"{api.url}/docs").text)
+    )
+    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --virtual-time-budget=15000 --dump-dom"
+    flags += " --no-sandbox" if os.geteuid() == 0 else ""
+    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path}/profile", f"{api.url}/docs"]
+    page = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert 'data-path="/api/v1/instruments/{id}/measurements"' in page

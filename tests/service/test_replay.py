@@ -1,0 +1,72 @@
+import csv
+import io
+
+import pytest
+
+from tests.service.harness import AXIS, TOKEN, at, spectrum
+
+
+@pytest.fixture
+def replay(api, brothwatch, tmp_path):
+    def run(rows, *options, instrument="raman-1", **more):
+        with (tmp_path / "table.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+        where = ("--url", api.url, "--instrument", instrument, "--token", TOKEN)
+        return brothwatch("replay", tmp_path / "table.csv", *where, *options, **more)
+
+    return run
+
+
+def times(api):
+    return [each["time"] for each in api.items("/reactors/R1/results")]
+
+
+def test_replay_equals_predict_and_can_be_repeated(api, replay, brothwatch, model, tmp_path):
+    api.deploy(model)
+    rows = [AXIS.labels, *(spectrum(2 + n / 4, seed=n).tolist() for n in range(5))]
+    for _ in range(2):
+        assert "Replayed 5" in replay(rows, "--start", at(-600), "--interval", 90).stdout
+    assert times(api) == [at(-600 + 90 * n) for n in range(5)]
+    (tmp_path / "model.json").write_bytes(model)
+    printed = brothwatch("predict", tmp_path / "model.json", tmp_path / "table.csv").stdout
+    live = [each["predictions"]["glucose"]["value"] for each in api.items("/reactors/R1/results")]
+    assert live == pytest.approx(
+        [float(r["glucose"]) for r in csv.DictReader(io.StringIO(printed))]
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "expected"),
+    [
+        (["2026-03-02T12:59:00+01:00", "2026-03-02T11:58:00Z"], (), [-120, -60]),
+        (["2026-03-02 12:00", "2026-03-02 12:30"], ("--timezone", "Europe/Berlin"), [-3600, -1800]),
+        ([0.5, 1], ("--start", at(-7200)), [-5400, -3600]),
+        ([1, 3], ("--time-unit", "min"), [-120, 0]),
+        ([0, 0], ("--interval", 10), [-10, 0]),
+    ],
+)
+def test_rows_get_their_times(api, replay, column, options, expected):
+    rows = [["batch", "time", "PH", "temperature"], ["other", column[0], 1, 1]]
+    rows += [["B1", time, 7, ""] for time in column]
+    replay(rows, "--batch", "B1", *options, instrument="tags-1")
+    assert times(api) == [at(second) for second in expected]
+
+
+@pytest.mark.parametrize(
+    ("header", "column", "options", "cause"),
+    [
+        (AXIS.points + 1, [0, 1], (), "from 401 to 520"),
+        (AXIS.points, [1, 1], (), "same time"),
+        (AXIS.points, [0, ""], (), "no time"),
+        (AXIS.points, ["2026-03-02 10:00", "2026-03-02 11:00"], (), "zone"),
+        (AXIS.points, [0, 1], ("--start", at(0)), "in the future"),
+        (AXIS.points, [0, 1], ("--token", "wrong"), "401"),
+        (AXIS.points, [0, 1], ("--url", "127.0.0.1:1"), "cannot reach"),
+    ],
+)
+def test_mistake_is_named_before_anything_is_stored(api, replay, header, column, options, cause):
+    rows = [["time", *header.tolist()], *([time, *spectrum().tolist()] for time in column)]
+    done = replay(rows, *options, check=False)
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert times(api) == []
