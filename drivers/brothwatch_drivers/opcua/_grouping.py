@@ -79,6 +79,11 @@ class Grouper:
     _active_at: float = 0.0
     _out_of_step: bool = False
 
+    def __post_init__(self) -> None:
+        # A node that has not spoken yet is lacking, which is not the same as not being mapped.
+        for role in self.roles:
+            self._held[role] = Change(role, None, ua.StatusCode(), None, 0.0, initial=True)
+
     def add(self, changes: Iterable[Change], now: float) -> list[Acquisition]:
         """Take all that the server had to say up to `now` on its clock, be it nothing."""
         by_role: dict[Role, list[Change]] = {}

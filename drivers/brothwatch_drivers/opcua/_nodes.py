@@ -64,7 +64,7 @@ async def find_node(client: Client, address: str) -> ua.NodeId:
         raise DriverError(
             f"the server has no namespace {node.NamespaceUri}: use one of {', '.join(namespaces)}"
         )
-    return ua.NodeId(node.Identifier, namespaces.index(node.NamespaceUri))
+    return ua.NodeId(node.Identifier, ua.Int16(namespaces.index(node.NamespaceUri)))
 
 
 async def _children(

@@ -98,7 +98,7 @@ class Subscription:
         )
         if role == "spectrum":
             trigger = ua.DataChangeTrigger.StatusValueTimestamp
-            parameters.Filter = ua.DataChangeFilter(Trigger=trigger)  # type: ignore[assignment]
+            parameters.Filter = ua.DataChangeFilter(Trigger=trigger)
         return ua.MonitoredItemCreateRequest(
             ua.ReadValueId(self._nodes[role], ua.AttributeIds.Value),
             ua.MonitoringMode.Reporting,

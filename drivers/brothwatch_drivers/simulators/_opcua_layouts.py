@@ -35,10 +35,10 @@ async def build_adi(server: Server, channels: Iterable[str]) -> dict[str, Channe
     adi = await server.register_namespace("http://opcfoundation.org/UA/ADI/")
 
     async def add(parent: Node, namespace: int, name: str) -> Node:
-        return await parent.add_object(ua.NodeId(ua.Int32(0), own), _name(namespace, name))
+        return await parent.add_object(_any_id(own), _name(namespace, name))
 
     async def parameter(parent: Node, name: str, kind: ua.VariantType) -> Node:
-        return await _variable(parent, ua.NodeId(ua.Int32(0), own), _name(adi, name), kind)
+        return await _variable(parent, _any_id(own), _name(adi, name), kind)
 
     device = await add(await add(server.nodes.objects, di, "DeviceSet"), own, DEVICE)
     device_parameters = await add(device, di, "ParameterSet")
@@ -82,6 +82,11 @@ async def build_ic(server: Server, channels: Iterable[str]) -> dict[str, Channel
     return built
 
 
+def _any_id(namespace: int) -> ua.NodeId:
+    """The server replaces the identifier 0 with a free one."""
+    return ua.NodeId(ua.Int32(0), ua.Int16(namespace))
+
+
 def _name(namespace: int, name: str) -> ua.QualifiedName:
     return ua.QualifiedName(name, namespace)
 
@@ -89,7 +94,7 @@ def _name(namespace: int, name: str) -> ua.QualifiedName:
 async def _variable(
     parent: Node, node_id: ua.NodeId, name: ua.QualifiedName, kind: ua.VariantType
 ) -> Node:
-    node = await parent.add_variable(node_id, name, None, datatype=ua.NodeId(kind.value))
+    node = await parent.add_variable(node_id, name, None, datatype=ua.NodeId(ua.Int32(kind.value)))
     await node.write_value(_WAITING)
     return node
 
@@ -97,7 +102,7 @@ async def _variable(
 async def _add_axis(spectrum: Node, namespace: int) -> ua.NodeId:
     await spectrum.write_value_rank(ua.ValueRank.OneDimension)
     axis = await spectrum.add_property(
-        ua.NodeId(ua.Int32(0), namespace),
+        _any_id(namespace),
         _name(0, "XAxisDefinition"),
         ua.AxisInformation(),
         datatype=ua.NodeId(ua.Int32(ua.ObjectIds.AxisInformation)),

@@ -209,19 +209,20 @@ class SimAnalyser:
     async def _secure(self) -> None:
         server, security, policy = self._server, self._security, ua.SecurityPolicyType
         server.allow_remote_admin(False)
+        rules = _ReadOnly()  # type: ignore[no-untyped-call]
         named = security is not None and security.username is not None
         server.set_identity_tokens(
             [ua.UserNameIdentityToken if named else ua.AnonymousIdentityToken]
         )
         if security is None:
-            server.set_security_policy([policy.NoSecurity], _ReadOnly())
+            server.set_security_policy([policy.NoSecurity], rules)
             return
         encrypted = [
             policy.Basic256Sha256_SignAndEncrypt,
             policy.Aes128Sha256RsaOaep_SignAndEncrypt,
             policy.Aes256Sha256RsaPss_SignAndEncrypt,
         ]
-        server.set_security_policy(encrypted, _ReadOnly())
+        server.set_security_policy(encrypted, rules)
         await server.load_certificate(security.certificate)
         await server.load_private_key(security.private_key)
         if security.client_certificate:

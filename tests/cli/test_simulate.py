@@ -1,0 +1,96 @@
+import asyncio
+import json
+import signal
+import socket
+import sys
+import tomllib
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from subprocess import PIPE
+
+import numpy as np
+import pytest
+
+from brothwatch_drivers.simulators.cho import AXIS, Fault, simulate_batch
+from tests.drivers.support import running
+
+
+@asynccontextmanager
+async def simulator(*arguments, stop=signal.SIGTERM):
+    """Run the command, read it with the plant-file entry that it prints, and stop it."""
+    command = ["-m", "brothwatch", "simulate", *map(str, arguments), "--port", "0", "--wait"]
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, *command, stdout=PIPE, stderr=PIPE
+    )
+    try:
+        lines = []
+        while line := (await process.stdout.readline()).decode().strip():
+            lines.append(line)
+        assert lines, await process.stderr.read()
+        [entry] = tomllib.loads("\n".join(["[[reactors]]", *lines]))["reactors"][0]["instruments"]
+        assert "simulated" in entry.pop("id")
+        async with running(entry.pop("driver"), entry) as sink:
+            yield sink
+            process.send_signal(stop)
+            _, errors = await process.communicate()
+            await sink.becomes("failure")
+        assert process.returncode == 0, errors
+        assert b"Traceback" not in errors, errors
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.communicate()
+
+
+async def test_a_file_is_served_every_20_ms_and_only_the_skipped_are_missing(tmp_path):
+    spectra = np.random.default_rng(0).random((150, 1000))
+    path = tmp_path / "spectra.csv"
+    np.savetxt(path, np.vstack([np.arange(400, 1400), spectra]), "%.17g", ",")
+    counters = [n for n in range(1, 151) if n not in (5, 20, 21, 22)]
+    async with simulator("file", path, "--interval", 0.02, "--skip", "5,20-22") as sink:
+        got = await sink.received(len(counters))
+    assert [m.counter for m in got] == counters
+    assert {m.quality for m in got} == {"good"}
+    np.testing.assert_array_equal([m.values for m in got], spectra[np.array(counters) - 1])
+
+
+async def test_a_faulty_batch_is_served_with_its_own_hours_in_the_past():
+    batch = simulate_batch(7, interval_h=12, fault=Fault("probe_fouling", 50, 0.5))
+    arguments = ["cho", "--seed", 7, "--step", 12, "--interval", 0.02, "--layout", "ic"]
+    arguments += ["--backdate", "--fault", "probe-fouling", "--onset", 50, "--size", 0.5]
+    async with simulator(*arguments, stop=signal.SIGINT) as sink:
+        got = await sink.received(25)
+    np.testing.assert_allclose([m.values for m in got], batch.spectra)
+    assert got[0].axis == AXIS
+    assert got[12].time - got[0].time == timedelta(days=6)
+    assert got[-1].time <= datetime.now(UTC)
+
+
+def test_history_calibrates_as_it_is(brothwatch, tmp_path):
+    written = brothwatch("simulate", "history", tmp_path / "history", "--batches", 6)
+    spectra, references, recipe = written.stdout.splitlines()
+    model = tmp_path / "model.json"
+    options = ["--recipe", recipe, "--target", "glucose", "--json", "-o", model]
+    report = json.loads(brothwatch("calibrate", spectra, references, *options).stdout)
+    assert 0.05 < report["targets"]["glucose"]["rmsecv"] < 0.4
+    assert '"g/L"' in model.read_text(encoding="utf-8")
+    again = brothwatch("simulate", "history", tmp_path / "history", check=False)
+    assert again.returncode == 1
+    assert "is not overwritten" in again.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["file", "absent.csv"], "absent.csv"),
+        (["cho", "--onset", 5], "add --fault"),
+        (["cho", "--skip", "9-3"], "1 to 577"),
+        (["cho", "--interval", 0], "interval is 0 s"),
+        (["cho"], "choose another port"),
+    ],
+)
+def test_a_mistake_gets_one_message(brothwatch, arguments, words):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = brothwatch("simulate", *arguments, "--port", taken.getsockname()[1], check=False)
+    assert done.returncode == 1
+    assert words in done.stderr
