@@ -10,13 +10,27 @@ from brothwatch_models.arrays import FloatArray, IntArray
 _FEWEST_DEGREES = 3.0
 
 
-def t2_limit(n_rows: int, n_components: int, confidence: float) -> float:
-    """Hotelling's limit for a new observation: A (N² - 1) / (N (N - A)) F(A, N - A)."""
+def hotelling_limit(n_rows: int, n_components: int, confidence: float) -> float:
+    """T² for a new, independent observation: A (N² - 1) / (N (N - A)) F(A, N - A)."""
     from scipy.special import fdtri  # scoring needs no SciPy
 
     spare = n_rows - n_components
     quantile = float(fdtri(n_components, spare, confidence))
     return n_components * (n_rows**2 - 1) / (n_rows * spare) * quantile
+
+
+def t2_limit(held_out: FloatArray, groups: IntArray, n_components: int, confidence: float) -> float:
+    """An upper prediction limit for the T² of one spectrum from a new group.
+
+    Hotelling's limit takes rows as independent. Rows of one batch are not, and a new batch lies
+    farther out than it allows. So where groups hold several rows, the limit is raised to that of
+    the held-out T², found as in `q_limit`, but on cube roots, which make a chi-squared value
+    nearly normal (Wilson and Hilferty).
+    """
+    limit = hotelling_limit(len(held_out), n_components, confidence)
+    if len(np.unique(groups)) == len(groups):
+        return limit
+    return max(limit, _upper_limit(np.cbrt(held_out), groups, confidence) ** 3)
 
 
 def q_limit(held_out: FloatArray, groups: IntArray, confidence: float) -> float:
@@ -31,14 +45,17 @@ def q_limit(held_out: FloatArray, groups: IntArray, confidence: float) -> float:
     held_out : ndarray of shape (n_rows,)
         Positive Q values, each from a model that saw nothing of the row's group.
     """
-    logs = np.log(held_out)
-    centre, variance, degrees = _new_observation(logs, groups)
-    return math.exp(centre + _student(degrees, confidence) * math.sqrt(variance))
+    return math.exp(_upper_limit(np.log(held_out), groups, confidence))
 
 
 def interval_factor(errors: FloatArray, groups: IntArray, coverage: float) -> float:
     """Student's t for an interval, on as many degrees of freedom as grouped errors hold."""
     return _student(_new_observation(errors, groups)[2], (1 + coverage) / 2)
+
+
+def _upper_limit(values: FloatArray, groups: IntArray, confidence: float) -> float:
+    centre, variance, degrees = _new_observation(values, groups)
+    return centre + _student(degrees, confidence) * math.sqrt(variance)
 
 
 def _student(degrees: float, probability: float) -> float:

@@ -36,6 +36,12 @@ class Reader:
         fault = self._screen.unreadable(dark)
         return fault and f"dark reading: {fault}"
 
+    def is_noise(self, values: FloatArray, dark: FloatArray | None = None) -> bool:
+        """`Screen.is_noise` for a measurement without a fault."""
+        if dark is not None and self.chain.needs_dark:
+            values = values - dark
+        return self._screen.is_noise(values)
+
     def read(self, values: FloatArray, dark: FloatArray | None = None) -> FloatArray:
         """Preprocess a measurement without a fault. The caller silences floating-point warnings."""
         if dark is not None and self.chain.needs_dark:

@@ -7,11 +7,13 @@ import numpy as np
 from brothwatch_models.arrays import BoolArray, FloatArray, IntArray
 from brothwatch_models.axis import Axis
 
-# No instrument gives more, and the squares of less are safe to sum.
-LARGEST = 1e100
+# No instrument measures more, though some mark an overflow so. Less is safe to square twice.
+LARGEST = 1e30
 _FLAT = 1e-12
 _PLATEAU_POINTS = 3
 _PLATEAU_ODDS = 1e6
+_NOISE_POINTS = 100
+_NOISE_CROSSINGS = 0.7
 
 
 class Screen:
@@ -53,6 +55,19 @@ class Screen:
         if (huge := np.abs(read) >= LARGEST).any():
             return self._name("impossibly large", huge)
         return None
+
+    def is_noise(self, values: FloatArray) -> bool:
+        """Whether a line of finite values is flat but for noise, as from a dead laser.
+
+        Noise crosses its median as often as chance has it, and a spectrum hardly ever. A weak
+        region can be this flat by right, so ask only about a spectrum that a model rejects.
+        """
+        read = values[self._pick]
+        if self._axis.kind != "line" or len(read) < _NOISE_POINTS:
+            return False
+        above = read > np.median(read)
+        share = above.mean()
+        return bool(np.diff(above).mean() > _NOISE_CROSSINGS * 2 * share * (1 - share))
 
     def _name(self, fault: str, where: BoolArray) -> str:
         count, first = np.count_nonzero(where), self._axis.labels[self._reads[where.argmax()]]

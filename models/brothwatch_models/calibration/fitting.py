@@ -151,7 +151,7 @@ def _fit_target(
 ) -> Target:
     x, y = training.x, split.y
     most = _most_components(name, plan.regression, split, x.shape[1])
-    predictions, q = training.held_out(y, split.folds, most)
+    predictions, t2, q = training.held_out(y, split.folds, most)
     curve = np.sqrt(np.mean((predictions - y[:, None]) ** 2, axis=0))
     lowest = int(np.argmax(curve <= curve.min() + 1e-10 * y.std())) + 1
     fit = fit_pls(x, y, plan.regression.components or lowest)
@@ -171,14 +171,10 @@ def _fit_target(
         name=name,
         unit=unit,
         recipe=plan,
-        members=(_member(training, fit, q[:, chosen], split.groups),),
+        members=(_member(training, fit, t2[:, chosen], q[:, chosen], split.groups),),
         range=(low, high),
         accepted_range=(low - margin, high + margin),
-        interval=Interval(
-            coverage=COVERAGE,
-            factor=limits.interval_factor(held_out - y, split.groups, COVERAGE),
-            error=rmsecv,
-        ),
+        interval=_interval(predictions - y[:, None], chosen, plan.regression, split),
         validation=Validation(
             rmsec=float(np.sqrt(np.mean((fitted - y) ** 2))),
             rmsecv=rmsecv,
@@ -198,7 +194,26 @@ def _fit_target(
     )
 
 
-def _member(training: TrainingSet, fit: PLSFit, q: FloatArray, groups: IntArray) -> Member:
+def _interval(errors: FloatArray, chosen: int, regression: Regression, split: _Split) -> Interval:
+    """From held-out errors of shape (n_rows, n_components), of which column `chosen` is served."""
+    candidates = [errors[:, chosen]]
+    if regression.components is None:
+        # The lowest of many RMSECVs flatters. So score each fold at the count the others choose.
+        by_fold = np.zeros((split.folds.max() + 1, errors.shape[1]))
+        np.add.at(by_fold, split.folds, errors**2)
+        counts = (by_fold.sum(axis=0) - by_fold).argmin(axis=1)
+        candidates.append(errors[np.arange(len(errors)), counts[split.folds]])
+    larger = max(candidates, key=lambda each: float(each @ each))
+    return Interval(
+        coverage=COVERAGE,
+        factor=limits.interval_factor(larger, split.groups, COVERAGE),
+        error=float(np.sqrt(np.mean(larger**2))),
+    )
+
+
+def _member(
+    training: TrainingSet, fit: PLSFit, t2: FloatArray, q: FloatArray, groups: IntArray
+) -> Member:
     least = _LEAST_Q * float(training.x.var(axis=0).sum())
     return Member(
         weight=1.0,
@@ -215,7 +230,7 @@ def _member(training: TrainingSet, fit: PLSFit, q: FloatArray, groups: IntArray)
         ),
         limits=Limits(
             confidence=CONFIDENCE,
-            t2=limits.t2_limit(len(q), fit.n_components, CONFIDENCE),
+            t2=limits.t2_limit(t2, groups, fit.n_components, CONFIDENCE),
             q=limits.q_limit(q.clip(least), groups, CONFIDENCE),
         ),
     )

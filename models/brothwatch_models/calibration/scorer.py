@@ -72,8 +72,9 @@ class Scorer:
         Any numbers get an answer; only a wrong length raises InputError. `dark` is used by the
         targets whose steps subtract it.
         """
-        outcomes = self._outcomes(self._spectrum(values), _optional(dark))
-        return {name: judge.predict(outcomes) for name, judge in self._judges.items()}
+        spectrum, dark = self._spectrum(values), _optional(dark)
+        outcomes = self._outcomes(spectrum, dark)
+        return {name: j.predict(outcomes, spectrum, dark) for name, j in self._judges.items()}
 
     def score_many(
         self, matrix: ArrayLike, dark: ArrayLike | None = None
@@ -95,7 +96,7 @@ class Scorer:
             raise InputError(f"the model has no target {target!r}: ask for {list(self._judges)}")
         spectrum, dark, judge = self._spectrum(values), _optional(dark), self._judges[target]
         outcomes = self._outcomes(spectrum, dark)
-        prediction = judge.predict(outcomes)
+        prediction = judge.predict(outcomes, spectrum, dark)
         if prediction.quality == "bad":
             raise InputError(f"{target} is bad, and has no contributions: {prediction.reasons[0]}")
         member = judge.highest(outcomes)
@@ -146,15 +147,17 @@ class _Judge:
         self._target, self._mismatch, self._unit = target, mismatch, target.unit
         members = () if mismatch else target.members
         self._members = [(slots[id(m)], m.weight, m.limits.t2, m.limits.q) for m in members]
-        doubts = (readers[member.preprocessing.digest].doubt for member in members)
-        self._doubts = list(dict.fromkeys(filter(None, doubts)))
+        self._readers = [readers[member.preprocessing.digest] for member in members]
+        self._doubts = list(dict.fromkeys(r.doubt for r in self._readers if r.doubt))
         self._lowest, self._highest = target.accepted_range
         # The squared half-width is linear in T², since leverage is 1/n + T²/(n - 1).
         width, n_rows = target.interval.factor * target.interval.error, len(target.rows)
         self._variance = width * width * (1 + 1 / n_rows)
         self._per_t2 = width * width / (n_rows - 1)
 
-    def predict(self, outcomes: list[_Outcome]) -> Prediction:
+    def predict(
+        self, outcomes: list[_Outcome], spectrum: FloatArray, dark: FloatArray | None
+    ) -> Prediction:
         if self._mismatch:
             return self._bad(self._mismatch)
         value = mean_t2 = 0.0
@@ -174,14 +177,12 @@ class _Judge:
         if not abs(value) + half < math.inf:
             return self._bad(UNSCORABLE)
 
-        _, t2, t2_limit, q, q_limit = worst
+        excess, t2, t2_limit, q, q_limit = worst
         reasons = self._doubts.copy()
-        if t2 > t2_limit:
-            reasons.append("T² above its limit")
-        if q > q_limit:
-            reasons.append("Q above its limit")
-        if not self._lowest <= value <= self._highest:
-            reasons.append(f"{'below' if value < self._lowest else 'above'} the calibrated range")
+        if excess > 1 or not self._lowest <= value <= self._highest:
+            if all(reader.is_noise(spectrum, dark) for reader in self._readers):
+                return self._bad("flat spectrum: nothing but noise")
+            reasons += self._beyond(value, t2 > t2_limit, q > q_limit)
         return Prediction(
             value,
             value - half,
@@ -203,6 +204,15 @@ class _Judge:
             if not isinstance(outcome := outcomes[slot], str)
         ]
         return self._target.members[excesses.index(max(excesses))]
+
+    def _beyond(self, value: float, t2_high: bool, q_high: bool) -> list[str]:
+        findings = {
+            "T² above its limit": t2_high,
+            "Q above its limit": q_high,
+            "below the calibrated range": value < self._lowest,
+            "above the calibrated range": value > self._highest,
+        }
+        return [reason for reason, holds in findings.items() if holds]
 
     def _bad(self, reason: str) -> Prediction:
         limits = self._target.members[0].limits

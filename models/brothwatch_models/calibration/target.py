@@ -49,7 +49,9 @@ class LatentRegression(Document):
         require_shape("score_variances", self.score_variances, self.components)
         if (self.score_variances <= 0).any():
             raise ValueError("score_variances must be positive")
-        # Scoring relies on this identity of PLS for rotations of full rank and of sane size.
+        if max(abs(a).max() for a in (self.x_mean, self.rotations, self.loadings)) > 1e100:
+            raise ValueError("x_mean, rotations or loadings hold an impossibly large number")
+        # In PLS, each rotation and its own loading have an inner product of 1.
         own = (self.rotations * self.loadings).sum(axis=1)
         if self.components > self.x_mean.size or not (abs(own - 1) < 0.01).all():
             raise ValueError("rotations and loadings do not belong together")

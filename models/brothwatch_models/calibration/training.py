@@ -56,9 +56,9 @@ class TrainingSet:
 
     def held_out(
         self, y: FloatArray, folds: IntArray, n_components: int
-    ) -> tuple[FloatArray, FloatArray]:
-        """Predictions and Q, each (n_rows, n_components), with steps fitted inside each fold."""
-        predictions, q = np.empty((2, len(y), n_components))
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Predictions, T² and Q, each (n_rows, n_components). Steps learn inside each fold."""
+        predictions, t2, q = np.empty((3, len(y), n_components))
         everything = np.ones(len(y), dtype=np.bool_)
         for rows in [folds == fold for fold in np.unique(folds)] if self._later else [everything]:
             x = self.x
@@ -67,10 +67,12 @@ class TrainingSet:
                     self.chain.axis, self._later, self._halfway[~rows], left_out=self._dropped
                 )
                 x = self._finite(chain.transform(self._halfway))
-            found = cross_validate(x, y, np.where(rows, folds, -1), n_components, with_q=True)
+            found = cross_validate(x, y, np.where(rows, folds, -1), n_components, diagnostics=True)
+            assert found.t2 is not None
             assert found.q is not None
-            predictions[rows], q[rows] = found.predictions[rows], found.q[rows]
-        return predictions, q
+            predictions[rows] = found.predictions[rows]
+            t2[rows], q[rows] = found.t2[rows], found.q[rows]
+        return predictions, t2, q
 
     def _finite(self, x: FloatArray) -> FloatArray:
         lost = np.flatnonzero(~np.isfinite(x).all(axis=1))

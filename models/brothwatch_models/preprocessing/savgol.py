@@ -10,7 +10,7 @@ from brothwatch_models.arrays import BoolArray, FloatArray
 from brothwatch_models.preprocessing.layout import Layout, widen
 from brothwatch_models.preprocessing.step import Learned, Operation, Step
 
-_BLOCK = 32
+_BLOCK = 16
 
 
 class Savgol(Step):
@@ -74,9 +74,14 @@ class _Filter:
         self._edge_weights[window:, half:] = weights[-half:].T
 
     def __call__(self, spectra: FloatArray) -> FloatArray:
-        blocks = spectra.take(self._blocks, axis=-1, mode="wrap") @ self._band
+        blocks = spectra.take(self._blocks, axis=-1, mode="clip") @ self._band
         filtered = blocks.reshape(*spectra.shape[:-1], -1)[..., : self._length]
-        filtered[..., self._edges] = spectra.take(self._ends, axis=-1) @ self._edge_weights
+        edges = spectra.take(self._ends, axis=-1) @ self._edge_weights
+        if spectra.ndim == 1:  # an ellipsis would take NumPy's slow way of indexing
+            filtered[self._edges] = edges
+        else:
+            filtered[:, self._edges] = edges
+
         return filtered
 
     def reads(self, needed: BoolArray) -> BoolArray:

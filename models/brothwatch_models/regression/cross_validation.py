@@ -18,11 +18,12 @@ class HeldOut:
 
     Attributes
     ----------
-    predictions, q : ndarray of shape (n_rows, n_components)
-        Column a is for a + 1 components. `q` is None unless it was asked for.
+    predictions, t2, q : ndarray of shape (n_rows, n_components)
+        Column a is for a + 1 components. `t2` and `q` are None without `diagnostics`.
     """
 
     predictions: FloatArray
+    t2: FloatArray | None
     q: FloatArray | None
 
 
@@ -38,7 +39,7 @@ def assign_folds(groups: IntArray, folds: int | Literal["loo"]) -> IntArray:
 
 
 def cross_validate(
-    x: FloatArray, y: FloatArray, folds: IntArray, n_components: int, *, with_q: bool = False
+    x: FloatArray, y: FloatArray, folds: IntArray, n_components: int, *, diagnostics: bool = False
 ) -> HeldOut:
     """Predict each fold from all other rows, with 1 to `n_components` components.
 
@@ -58,18 +59,19 @@ def cross_validate(
     if 2 * len(x) < x.shape[1] and len(x) < 8 * len(labels) * n_components:
         x = _compress(x)
     predictions = np.full((len(y), n_components), np.nan)
-    q = predictions.copy() if with_q else None
+    t2, q = (predictions.copy(), predictions.copy()) if diagnostics else (None, None)
     for start in range(0, len(labels), _FOLDS_AT_ONCE):
         held_out = labels[start : start + _FOLDS_AT_ONCE, None] == folds
         found = extract_components(x, y, ~held_out, n_components)
         for fold, rows in enumerate(held_out):
             scores = found.scores[fold][:, rows].T
             predictions[rows] = found.y_means[fold] + (scores * found.y_loadings[fold]).cumsum(1)
-            if q is not None:
-                q[rows] = _residual_sums(
-                    x[rows] - found.x_means[fold], scores, found.loadings[fold]
-                )
-    return HeldOut(predictions, q)
+            if t2 is not None and q is not None:
+                variances = found.scores[fold][:, ~rows].var(axis=1, ddof=1)
+                t2[rows] = (scores**2 / np.where(variances > 0, variances, np.inf)).cumsum(axis=1)
+                centred = x[rows] - found.x_means[fold]
+                q[rows] = _residual_sums(centred, scores, found.loadings[fold])
+    return HeldOut(predictions, t2, q)
 
 
 def _compress(x: FloatArray) -> FloatArray:

@@ -10,7 +10,9 @@ from brothwatch_models.errors import InputError
 MAX_COMPONENTS = 100
 
 # Rows are visited in blocks that stay in the processor's cache between their two products.
-_BLOCK_VALUES = 60_000
+_BLOCK_VALUES = 67_000
+# Up to this many subsets, a product for each beats one for all, which BLAS would repack.
+_FEW_SUBSETS = 6
 # Below these shares of their starting size, covariance and squared scores are rounding error.
 _SPENT_COVARIANCE = 1e-14
 _SPENT_SCORES = 1e-20
@@ -83,16 +85,20 @@ def extract_components(
         offset, loading = np.vecdot(x_means, rotation)[:, None], np.zeros_like(rotation)
         score = scores[:, a]
         for rows in blocks:
-            score[:, rows] = (x[rows] @ rotation.T).T - offset
-            loading += (score[:, rows] * inside[:, rows]) @ x[rows]
+            part = x[rows]
+            if n_subsets <= _FEW_SUBSETS:
+                raw = (part @ rotation[:, :, None])[:, :, 0]
+            else:
+                raw = rotation @ part.T
+            loading += (np.subtract(raw, offset, out=score[:, rows]) * inside[:, rows]) @ part
         own = score * inside
         squares = np.vecdot(own, own)
         alive &= squares > _SPENT_SCORES * total
-        keep = alive[:, None]
-        squares = np.where(alive, squares, np.inf)
+        if not alive.all():
+            squares[~alive] = np.inf
+            score[~alive] = weight[~alive] = rotation[~alive] = 0
 
-        score *= keep
-        weights[:, a], rotations[:, a] = weight * keep, rotation * keep
+        weights[:, a], rotations[:, a] = weight, rotation
         loadings[:, a] = loading / squares[:, None]
         y_loadings[:, a] = size / squares
         covariance -= loadings[:, a] * size[:, None]
