@@ -51,7 +51,7 @@ def test_real_fermentation_over_opc_ua_equals_predict(data, brothwatch, tmp_path
             cell = row["glucose" if key == "value" else f"glucose_{key}"]
             assert served[key] == (pytest.approx(float(cell), rel=1e-12) if cell else None)
     assert [(each["quality"], each["value"]) for each in live[-3:]] == [("bad", None)] * 3
-    print(Counter(each["quality"] for each in live))
+    assert Counter(each["quality"] for each in live)["uncertain"] > len(live) / 2
 
 
 def test_skipped_counter_over_opc_ua_is_a_gap(start, sqlite_url):

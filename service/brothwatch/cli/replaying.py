@@ -69,7 +69,7 @@ class Timing:
         for row in rows:
             if stamps[row] is None:
                 raise InputError(
-                    f"{table.source}, {table.place(row)} has no time: fill it in, or give --interval"
+                    f"{table.source}, {table.place(row)} has no time: add one, or give --interval"
                 )
         return [stamps[row] or 0 for row in rows], are_dates
 

@@ -1,0 +1,57 @@
+"""The `brothwatch` command.
+
+Each command lives in its own module and imports what is heavy inside its function, so that one
+command never pays for another's libraries.
+"""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from brothwatch import __version__
+from brothwatch.cli import calibrate, check, demo, predict, read, replay, serve, simulate
+from brothwatch_models.errors import InputError
+
+app = typer.Typer(
+    help="Live concentrations and batch monitoring from bioreactor spectra.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(read.read)
+app.command()(calibrate.calibrate)
+app.command()(predict.predict)
+app.command()(check.check)
+app.command()(serve.serve)
+app.command()(replay.replay)
+app.add_typer(simulate.app, name="simulate")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    """Run a command. A user's mistake gives one message and exit status 1."""
+    try:
+        app(prog_name="brothwatch")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}")
