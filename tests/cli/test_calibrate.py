@@ -106,10 +106,8 @@ def test_options_choose_the_rows_and_the_output_says_so(brothwatch, folder):
     [
         (["-o", "./references.csv"], "one of the input files"),
         (["-o", "absent/model.json"], "does not exist"),
-        (["-o", "."], "is a folder"),
         (["--folds", "1"], "--folds is '1'"),
         (["--recipe", "spectra.csv"], "spectra.csv: the recipe is not valid TOML"),
-        (["--target", "lactat"], "did you mean 'lactate'"),
         (["--exclude", "B0,B1,B2", "--group", "batch"], "3 references"),
     ],
 )

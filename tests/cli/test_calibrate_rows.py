@@ -99,6 +99,7 @@ def test_a_test_row_that_repeats_a_fitted_one_is_remarked_on():
         (["id,batch 1,B1 1,B2", "id,batch,x 1,B1,5"], {}, "'batch' is 'B2' in spectra"),
         (["id A B", "id,x A,1 B,2 A,3"], {}, "'A' is on line 2 and on line 4"),
         (["id A B", "id,x 1,1 2,2"], {}, "no id of spectra"),
+        (["id A B", "id,xx A,1"], {}, "no column 'x': did you mean 'xx'"),
         (["id A B"], {}, "give the file of references"),
         (["id,batch,x A,B1,1 B,,2 C,B2,3"], {}, "'batch' is blank .* --exclude B"),
         ([BATCHES], {"group": "bach"}, "did you mean 'batch'"),

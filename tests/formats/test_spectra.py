@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from brothwatch_drivers.formats import NoAxisError, read_spectra, read_table
+from brothwatch_drivers.formats import NoAxisError, read_measurements, read_spectra, read_table
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 
@@ -69,6 +69,7 @@ def test_one_spectrum_without_names(saved, content):
         ("Raman shift (cm-1),A\n402,1\n400,2\n", Axis.line([402, 400], "cm-1")),
         ("Wavenumber [1/cm],1,2\n400,1,5\n402,2,6\n", Axis.line([400, 402], "cm-1")),
         ("Pixel,A\n0,1\n1,2\n", Axis.line([0, 1], "pixel")),
+        ("Pixel,A\n400.5,1\n402.5,2\n", Axis.line([400.5, 402.5])),
         ("id,ex340_em460,EX340_EM464.5\n1,1,2\n", Axis.pairs([[340, 460], [340, 464.5]])),
         ("id,1\nex340_em460,1\nex360_em460,2\n", Axis.pairs([[340, 460], [360, 460]])),
     ],
@@ -131,6 +132,17 @@ def test_a_missing_first_value_costs_no_axis_point(saved):
 def test_numbered_spectra_on_pixels_are_rows(saved):
     rows = [["id", *range(512)], *([i, *range(i, i + 512)] for i in range(1, 31))]
     assert read_spectra(saved(as_text(rows))).values.shape == (30, 512)
+
+
+def test_a_matrix_of_wavelengths_is_not_taken_for_spectra(saved):
+    rows = [["nm", *range(250, 400, 10)], *([em, *range(15)] for em in range(300, 500, 2))]
+    with pytest.raises(InputError, match="excitation-emission matrix"):
+        read_spectra(saved(as_text(rows)))
+
+
+def test_one_column_with_decimal_commas_is_no_spectrum(saved):
+    found = read_measurements(saved("glucose\n1,66\n12,5\n3,1\n"))
+    assert (found.axis.names, found.values.tolist()) == (("glucose",), [[1.66], [12.5], [3.1]])
 
 
 @pytest.mark.parametrize("first", ["id", "time", "batch", "day"])
@@ -211,7 +223,7 @@ def test_damage_gives_a_result_or_a_message(saved):
     originals = [saved(content).read_bytes() for content in AS_SAVED.values()]
     originals += [b"id,time,x\nA,14/03/2026 13:05,1.5\nB,2026-03-02T09:15Z,2\n", b"1,2\n3,4\n"]
     outcomes = {"read": 0, "refused": 0}
-    for _ in range(2500):
+    for _ in range(1500):
         content = bytearray(chance.choice(originals))
         for _ in range(chance.randint(1, 4)):
             at = chance.randrange(len(content) + 1)

@@ -18,6 +18,7 @@ AS_SAVED = {
     "quotes": '"id","glucose"\n"007","1,5"\n"B",""\n"C","-2"\n',
     "case and spaces": " ID , Glucose \n007 , 1.5\nB, \nC, \u22122 \n",
     "unit": "id,glucose [g/L]\n007,1.5\nB,NA\nC,-2e0\n",
+    "row of units": "id,glucose\n-,g/L\n007,1.5\nB,\nC,-2\n",
     "title": "HPLC results\n\nid,glucose\n007,1.5\nB,\nC,-2\n",
     "title with a comma": "HPLC results, March\nid;glucose\n007;1,5\nB;\nC;-2\n",
     "notes as wide as the table": "Operator,Kim\nRun,12\nid,glucose\n007,1.5\nB,\nC,-2\n",
@@ -51,6 +52,8 @@ def test_a_table_is_the_same_however_it_was_saved(saved, content):
         ("id,x\nA,.5\nB,+1.\nC,1E3\nD,007\n", [0.5, 1, 1000, 7]),
         ("x\n1,66\n0\n12,5\n", [1.66, 0, 12.5]),
         ("Results\n\nx\n1.5\n2\n", [1.5, 2]),
+        ("x\ng/L\n1.5\n", [1.5]),
+        ("id,x\n,-\nA,1.5\n", [1.5]),
         ("id,x\n1,25\n2,30\n", [25, 30]),
     ],
 )
@@ -93,6 +96,21 @@ def test_marks_in_numbers_are_settled_by_the_file(saved, content, expected):
 def test_what_cannot_be_read_one_way_is_refused_with_its_cause(saved, content, message):
     with pytest.raises(InputError, match=message):
         read_table(saved(content)).numbers("x")
+
+
+@pytest.mark.parametrize(
+    "content", ["id,x (g/L)\nA,1\n", "id,x\n,g/L\nA,1\n", "Run,12\nbatch,x\n[-],[g/L]\nA,1\n"]
+)
+def test_a_unit_comes_from_the_name_or_the_row_under_it(saved, content):
+    table = read_table(saved(content))
+    assert (table.unit("x"), table.numbers("x").tolist()) == ("g/L", [1])
+
+
+@pytest.mark.parametrize(
+    "content", ["batch,x\nB1,good\n\nB2,bad\nB3,good\n", "id,x\nM,\nN,1\nO,2\n"]
+)
+def test_a_row_of_words_is_neither_header_nor_units(saved, content):
+    assert len(read_table(saved(content)).text("x")) == 3
 
 
 def test_an_absent_file_is_named(tmp_path):

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice, takewhile
 
 from brothwatch_drivers.formats.numbers import is_number
 from brothwatch_drivers.formats.sheet import MAX_COLUMNS, MAX_ROWS, Row, Sheet
@@ -17,7 +17,7 @@ _SAMPLE_WIDTH = 400
 _MAX_LINE = 40 * MAX_COLUMNS
 
 
-def delimited_sheet(source: str, content: bytes, may_be_one_column: bool) -> Sheet:
+def delimited_sheet(source: str, content: bytes) -> Sheet:
     """The sheet in a text file's bytes."""
     if b"\0" in content:
         raise _not_text(source, " (it holds zero bytes, as UTF-16 and binary files do)")
@@ -25,13 +25,18 @@ def delimited_sheet(source: str, content: bytes, may_be_one_column: bool) -> She
         raise InputError(f"{source} has more than {MAX_ROWS:,} lines: split the file")
     starts = (line[:_SAMPLE_WIDTH].strip("\r\n") for line in _lines(source, content))
     sample = list(islice(filter(str.strip, starts), _SAMPLE_LINES))
+
+    def split_at(separator: str, one_column: Sheet | None = None) -> Sheet:
+        return Sheet(
+            source,
+            separator,
+            lambda: _split(source, _lines(source, content), separator),
+            one_column,
+        )
+
     if sample and (declared := _DECLARED_SEPARATOR.fullmatch(sample[0])):
-        separator = declared[1]
-    elif may_be_one_column and _is_one_column(sample):
-        separator = "\t"
-    else:
-        separator = _separator(sample)
-    return Sheet(source, separator, lambda: _split(source, _lines(source, content), separator))
+        return split_at(declared[1])
+    return split_at(_separator(sample), split_at("\t") if _is_one_column(sample) else None)
 
 
 def _lines(source: str, content: bytes) -> Iterator[str]:
@@ -52,33 +57,41 @@ def _not_text(source: str, found: str = "") -> InputError:
     return InputError(f'{source} is not UTF-8 text{found}: save it as "CSV UTF-8" or as .xlsx')
 
 
-def _split(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _split(source: str, lines: Iterator[str], separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = map(_spaced_cells, lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{source}, line {line}: a cell cannot be read ({error}): "
-            "check that each opening quote is closed at the end of its cell"
-        ) from None
+    number = 1
+    for line in lines:
+        if '"' not in line:  # Plain splitting gives the same cells in a third of the time.
+            yield Row(number, line.rstrip("\r\n").split(separator))
+            number += 1
+            continue
+        rest = chain([line], lines)  # A quoted cell may run on over several lines.
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            yield Row(number, next(reader))
+        except csv.Error as error:
+            raise InputError(
+                f"{source}, line {number}: a cell cannot be read ({error}): "
+                "check that each opening quote is closed at the end of its cell"
+            ) from None
+        number += reader.line_num
 
 
 def _spaced_cells(line: str) -> str:
     """A line of a file set apart by spaces. After `#`, numbers are a header and words a comment."""
     text = line.strip().removeprefix("#")
     is_comment = line.lstrip().startswith("#") and not all(map(is_number, text.split()))
-    return "" if is_comment else text.strip()
+    return "" if is_comment else " ".join(text.split())
 
 
 def _is_one_column(sample: list[str]) -> bool:
     """Whether numbers stand under a single name, so that any comma in them is a decimal comma."""
-    text = [line for line in sample if not is_number(line)]
-    return 0 < len(text) < len(sample) and not any(mark in text[-1] for mark in _SEPARATORS)
+    title = list(takewhile(lambda line: not is_number(line), sample))
+    if not 0 < len(title) < len(sample):
+        return False
+    words = [line for line in sample[len(title) - 1 :] if not is_number(line)]
+    return not any(mark in line for line in words for mark in _SEPARATORS)
 
 
 def _separator(sample: list[str]) -> str:

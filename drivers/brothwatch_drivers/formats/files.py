@@ -13,7 +13,7 @@ _ZIP = b"PK\x03\x04"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
 
-def open_sheet(path: FilePath, *, may_be_one_column: bool = False) -> Sheet:
+def open_sheet(path: FilePath) -> Sheet:
     """Read a CSV, TSV or XLSX file once, so that a pipe works and a growing file stands still."""
     source = os.fspath(path)
     content = _read(source)
@@ -25,7 +25,7 @@ def open_sheet(path: FilePath, *, may_be_one_column: bool = False) -> Sheet:
         from brothwatch_drivers.formats.workbook import workbook_sheet
 
         return workbook_sheet(source, content)
-    return delimited_sheet(source, content, may_be_one_column)
+    return delimited_sheet(source, content)
 
 
 def _read(source: str) -> bytes:

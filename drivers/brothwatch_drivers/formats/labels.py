@@ -60,8 +60,10 @@ def parse_axis(
                 f"{quoted(labels[0])}: keep one axis in a file"
             )
     size, own_unit = forms[0]
-    notation = Notation(lambda: [numbers], sheet.cells, sheet.separator)
+    notation = Notation(lambda: [numbers], sheet.habits)
     points = notation.parse(numbers, lambda i: place(i // size))
+    if unit in ("px", "pixel", "pixels") and (points % 1).any():
+        unit = None  # Some instruments keep the heading `Pixel` over a calibrated axis.
     try:
         if size == 2:
             return Axis.pairs(points.reshape(-1, 2))

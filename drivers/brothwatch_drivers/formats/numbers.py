@@ -50,22 +50,46 @@ def _proven_mark(cell: str) -> str | None:
     return None if bool(point) == bool(comma) else "." if point else ","
 
 
+class Habits:
+    """How a whole table writes numbers. Its `cells` are read only when a block is in doubt.
+
+    `separator` is that of the file; None for a workbook.
+    """
+
+    def __init__(self, cells: Cells, separator: str | None) -> None:
+        self._cells, self._separator = cells, separator
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The one decimal mark that the table shows, or else the one usual with its separator."""
+        if self._separator in (",", None):
+            return "," if self._shows(",") and not self._shows(".") else "."
+        if shown := [mark for mark in ".," if self._shows(mark)]:
+            return shown[0] if len(shown) == 1 else None
+        return "," if self._separator == ";" else "."
+
+    @cached_property
+    def thousands(self) -> set[str]:
+        """The marks that numbers such as `1,234.5` show to set thousands apart."""
+        proofs = ((cell, _proven_mark(cell)) for cells in self._cells() for cell in cells)
+        return {_OTHER[mark] for cell, mark in proofs if mark and _OTHER[mark] in cell}
+
+    def _shows(self, mark: str) -> bool:
+        marked = (cells for cells in self._cells() if mark in "".join(cells))
+        return any(_proven_mark(cell) == mark for cells in marked for cell in cells)
+
+
 class Notation:
     """How one block of cells writes numbers: a column, an axis, or all values of the spectra.
 
     `1,234` and `1.234` each have two readings. The block's other numbers settle which, then the
     rest of the table, then the custom of the separator. Failing that, the cell is refused.
 
-    Parameters
-    ----------
-    block, table : callables that give rows of cells
-        Called only when a number has a mark, and read only as far as needed.
-    separator : str or None
-        Of the file; None for a workbook.
+    `block` gives rows of cells. It is called only when a number has a mark.
     """
 
-    def __init__(self, block: Cells, table: Cells, separator: str | None) -> None:
-        self._block, self._table, self._separator = block, table, separator
+    def __init__(self, block: Cells, habits: Habits) -> None:
+        self._block, self._habits = block, habits
         self._met_a_mark = False
 
     def parse(self, cells: Sequence[str], place: Callable[[int], str]) -> FloatArray:
@@ -94,13 +118,13 @@ class Notation:
         if plain.translate(None, _PLAIN_BYTES):
             return None
         plain = b";%b;" % plain
-        if b";;" in plain:
+        if "" in cells:
             plain = plain.replace(b";;", b";null;").replace(b";;", b";null;")
         try:
             numbers = orjson.loads(b"[%b]" % plain[1:-1].replace(b";", b","))
         except orjson.JSONDecodeError:
             return None
-        return np.array(numbers, dtype=np.float64) if len(numbers) == len(cells) else None
+        return np.fromiter(numbers, np.float64, len(cells)) if len(numbers) == len(cells) else None
 
     def _parse_cell(self, cell: str) -> float:
         if is_missing(cell):
@@ -121,7 +145,7 @@ class Notation:
                 f"stands among numbers with a decimal {_MARK_NAMES[mark]}: "
                 "use one decimal mark throughout"
             )
-        if not mark or not (proven or mark in cell or self._has_thousands_marks):
+        if not mark or not (proven or mark in cell or _OTHER[mark] in self._habits.thousands):
             whole = cell.replace(".", "").replace(",", "")
             raise InputError(
                 f"may be a decimal fraction or {whole}: save the file as .xlsx, or as "
@@ -138,29 +162,4 @@ class Notation:
         self._met_a_mark = True
         if self._proof:
             return _proven_mark(self._proof)
-        if self._separator in (",", None) and not self._in_table(","):
-            return "."
-        in_table = [mark for mark in ".," if self._in_table(mark)]
-        if len(in_table) == 1:
-            return in_table[0]
-        if self._separator in (",", None):
-            return "."
-        return None if in_table else "," if self._separator == ";" else "."
-
-    def _in_table(self, mark: str) -> bool:
-        return any(
-            _proven_mark(cell) == mark
-            for cells in self._table()
-            if mark in "".join(cells)
-            for cell in cells
-        )
-
-    @cached_property
-    def _has_thousands_marks(self) -> bool:
-        """Whether a number such as `1,234.5` shows that the table sets thousands apart."""
-        mark = self._decimal or "."
-        return any(
-            _OTHER[mark] in cell and _proven_mark(cell) == mark
-            for cells in self._table()
-            for cell in cells
-        )
+        return self._habits.decimal

@@ -38,6 +38,7 @@ class _Edge:
     ordered: bool = False
     even: bool = False
     consecutive: bool = False
+    wavelengths: bool = False  # Evenly spaced, and where a fluorometer excites or detects.
     numbering: bool = False  # 0, 1, 2, ... or 1, 2, 3, ..., perhaps with a few left out.
 
     @classmethod
@@ -50,12 +51,14 @@ class _Edge:
         points = np.array([_roughly(numbers[0]) for numbers, _ in parts])
         steps = np.diff(points) * (1 if points[-1] > points[0] else -1)
         usual = float(np.median(steps))
+        even = bool(usual > 0 and (np.abs(steps - usual) <= usual).all())
         whole = bool((points == points.round()).all())
         return cls(
             len(points),
             # One repeated point is a faulty axis, to be reported, not a reason to transpose.
             ordered=bool(np.mean(steps > 0) >= 0.9),
-            even=bool(usual > 0 and (np.abs(steps - usual) <= usual).all()),
+            even=even,
+            wavelengths=even and usual > 1 and 190 <= points.min() < points.max() <= 1100,
             consecutive=whole and usual == 1,
             numbering=whole and usual == 1 and 0 <= points.min() <= 1,
         )
@@ -91,6 +94,12 @@ def find_orientation(sheet: Sheet, header: Row, names: Sequence[str]) -> Orienta
     # A column named `wavelength` that never changes tells of the laser, and is no axis.
     named = any(map(names_an_axis, [corner, *(notes if side.count else ())]))
     if side.marked or (named and (side.ordered or top.numbering or top.count < 2)):
+        if top.wavelengths and side.wavelengths and top.count >= _SHORT_AXIS:
+            raise InputError(
+                f"{sheet.source} has wavelengths along both edges, like an excitation-emission "
+                "matrix: give it as one row, with columns named like ex340_em460. If its columns "
+                "are spectra, give them names such as S1, S2"
+            )
         return "columns"
     # Under `time`, the first column holds the times, unless they run along the top.
     timed = _TIME_NAME.search(fold(split_unit(corner)[0])) and ":" not in names[-1]
@@ -124,8 +133,10 @@ def _without_corner(
     sheet: Sheet, top: _Edge, side: _Edge, names: Sequence[str], first: Sequence[str]
 ) -> Orientation | None:
     """The first cell is a number: an axis over unnamed spectra, or no header at all."""
+    if sheet.one_column and not (top.count == 2 and side.ordered and side.even):
+        return None
     if top.count < 2:
-        return "columns" if side.ordered else None
+        return "columns" if side.ordered and len(names) > 1 else None
     if not side.ordered:
         return "rows"
     across = top.ordered and top.count > _TOO_FEW_TO_TELL and top.even
@@ -156,6 +167,14 @@ def _between_ordered_edges(
             return "columns"
         if is_key and top.count >= max(_FEWEST_PIXELS, side.count) and not side.even:
             return "rows"
+    elif (
+        is_key
+        and side.consecutive
+        and not top.consecutive
+        and top.even
+        and top.count >= _SHORT_AXIS
+    ):
+        return "rows"
     elif top.count >= _LONG_AXIS:
         keyed_axis = is_key and not top.numbering and (top.even or not side.even)
         if top.count > side.count or keyed_axis:

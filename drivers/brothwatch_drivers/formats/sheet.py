@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from brothwatch_drivers.formats.names import quoted
+from brothwatch_drivers.formats.numbers import Habits
 from brothwatch_models.errors import InputError
 
 MAX_FILE_BYTES = 500_000_000
@@ -40,11 +41,14 @@ class Sheet:
         The file's name, for messages.
     separator : str or None
         None for a workbook.
+    one_column : Sheet or None
+        The file left unsplit, where its lines may also be single numbers with decimal commas.
     """
 
     source: str
     separator: str | None
     split: Callable[[], Iterator[Row]]
+    one_column: "Sheet | None" = None
 
     def rows(self) -> Iterator[Row]:
         """Every row that holds something, apart from `# comments`."""
@@ -59,9 +63,10 @@ class Sheet:
             if any(map(str.strip, row.cells)) and not _is_comment(row):
                 yield row
 
-    def cells(self) -> Iterator[list[str]]:
-        """The rows without their line numbers."""
-        return (row.cells for row in self.rows())
+    @cached_property
+    def habits(self) -> Habits:
+        """How the sheet writes numbers."""
+        return Habits(lambda: (row.cells for row in self.rows()), self.separator)
 
     @cached_property
     def head(self) -> list[Row]:

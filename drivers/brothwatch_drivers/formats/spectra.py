@@ -119,9 +119,7 @@ def _from_rows(sheet: Sheet, header: Row) -> Spectra:
     describing: dict[int, list[str]] = {
         i: [] for i in (*range(span.start), *range(span.stop, len(names)))
     }
-    notation = Notation(
-        lambda: (row.cells[span] for row in sheet.below(header)), sheet.cells, sheet.separator
-    )
+    notation = Notation(lambda: (row.cells[span] for row in sheet.below(header)), sheet.habits)
     values = array("d")
     lines: list[int] = []
 
@@ -161,8 +159,7 @@ def _from_columns(sheet: Sheet, header: Row) -> Spectra:
     header = Row(header.line, (header.cells + [""] * span.stop)[: span.stop])
     notation = Notation(
         lambda: (cells[span] for _, cells in _all_rows(sheet, header) if label_parts(cells[at])),
-        sheet.cells,
-        sheet.separator,
+        sheet.habits,
     )
     values = array("d")
     points: list[Row] = []
@@ -189,16 +186,18 @@ def _from_columns(sheet: Sheet, header: Row) -> Spectra:
             f"{sheet.source} has no axis points under {quoted(header.cells[at])} on line "
             f"{header.line}: put a number at the start of each row"
         )
-    units = [stated_unit(row.cells[0]) for row in describing if names_an_axis(row.cells[0])]
+    # Notes may speak of wavelengths too, so the name nearest above the points is the axis's.
+    above = (row for row in reversed(describing) if row.line < points[0].line)
+    heading = next((row for row in above if names_an_axis(row.cells[0])), None)
     axis = parse_axis(
         sheet,
         [row.cells[0] for row in points],
         lambda i: f"{sheet.source}, line {points[i].line}",
-        next(filter(None, units), None),
+        stated_unit(heading.cells[0]) if heading else None,
     )
     rows = Table(
         sheet.source,
-        _describing_columns(sheet, describing),
+        _describing_columns(sheet, describing, heading),
         range(span.start + 1, span.stop + 1),
         separator=sheet.separator,
         examples=notation.examples(),
@@ -212,7 +211,9 @@ def _all_rows(sheet: Sheet, header: Row) -> Iterator[Row]:
     return chain([header], sheet.below(header))
 
 
-def _describing_columns(sheet: Sheet, rows: Sequence[Row]) -> dict[str, list[str]]:
+def _describing_columns(
+    sheet: Sheet, rows: Sequence[Row], heading: Row | None
+) -> dict[str, list[str]]:
     """The rows round the axis, by their first cell. The one that heads the axis holds the ids."""
     has_id = any(fold(row.cells[0]) == "id" for row in rows)
     columns: dict[str, list[str]] = {}
@@ -223,7 +224,7 @@ def _describing_columns(sheet: Sheet, rows: Sequence[Row]) -> dict[str, list[str
                 f"{sheet.source}, line {line}: {quoted(name)} and {quoted(second_axis)} both name "
                 "an axis: keep one, in the first column"
             )
-        if not has_id and (not name or names_an_axis(name)):
+        if not has_id and (line == heading.line if heading else not name):
             name, has_id = "id", True
         if not name or fold(name) in map(fold, columns):
             raise InputError(

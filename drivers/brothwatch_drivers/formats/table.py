@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
-from itertools import islice
+from itertools import chain, islice
 
 from brothwatch_drivers.formats.files import FilePath, open_sheet
-from brothwatch_drivers.formats.header import INDEX, column_names, find_header
+from brothwatch_drivers.formats.header import INDEX, column_names, find_header, stated_units
 from brothwatch_drivers.formats.names import choices, fold, listed, quoted, split_unit
-from brothwatch_drivers.formats.numbers import Notation, is_number
+from brothwatch_drivers.formats.numbers import Habits, Notation, is_number
 from brothwatch_drivers.formats.sheet import Row, Sheet
 from brothwatch_drivers.formats.times import find_zone, in_utc, parse_times
 from brothwatch_models.arrays import FloatArray
@@ -41,6 +41,7 @@ class Table:
         *,
         separator: str | None = ",",
         examples: Sequence[str] = (),
+        units: Mapping[str, str] | None = None,
         transposed: bool = False,
     ) -> None:
         self.source = source
@@ -48,7 +49,13 @@ class Table:
         self.lines = lines
         self._columns = columns
         self._separator = separator
-        self._examples = examples
+        self._units = units or {}
+        # The examples are numbers from the rest of the file, which show how it writes them.
+        self._habits = Habits(lambda: chain([examples], columns.values()), separator)
+        self._by_name = {fold(name): name for name in self.names}
+        self._by_stem: dict[str, list[str]] = {}
+        for name in self.names:
+            self._by_stem.setdefault(fold(split_unit(name)[0]), []).append(name)
         self._words = ("column", "row") if transposed else ("line", "column")
 
     def __len__(self) -> int:
@@ -57,9 +64,9 @@ class Table:
     def find(self, name: str) -> str | None:
         """The column meant by a name, whatever its letter case, stray spaces or bracketed unit."""
         wanted = fold(name)
-        found = [n for n in self.names if fold(n) == wanted] or [
-            n for n in self.names if fold(split_unit(n)[0]) == wanted
-        ]
+        if wanted in self._by_name:
+            return self._by_name[wanted]
+        found = self._by_stem.get(wanted, [])
         if len(found) > 1:
             raise InputError(
                 f"{self.source}: {quoted(name)} may be any of {listed(found)}: give the whole name"
@@ -75,8 +82,9 @@ class Table:
         return found
 
     def unit(self, name: str) -> str | None:
-        """The unit in a column's name, as in `glucose (g/L)`."""
-        return split_unit(self.require(name))[1]
+        """The unit in a column's name, as in `glucose (g/L)`, or in a row of units under it."""
+        column = self.require(name)
+        return split_unit(column)[1] or self._units.get(column)
 
     def place(self, row: int) -> str:
         """Where a row is, for a message: `line 12`."""
@@ -98,8 +106,8 @@ class Table:
 
     def numbers(self, name: str) -> FloatArray:
         """A column of shape (rows,). A blank is NaN, and any other text is an error."""
-        cells = self.text(name)
-        notation = Notation(lambda: [cells], self._all_cells, self._separator)
+        cells = self._columns[self.require(name)]
+        notation = Notation(lambda: [cells], self._habits)
         return notation.parse(cells, self._cell_namer(name))
 
     def written_times(self, name: str) -> list[datetime | None]:
@@ -124,11 +132,6 @@ class Table:
         columns = {name: self._columns[name] for name in self.names if name not in dropped}
         return Table(self.source, columns, self.lines, separator=self._separator)
 
-    def _all_cells(self) -> Iterator[Sequence[str]]:
-        """The columns, and numbers from the rest of the file that show how it writes them."""
-        yield self._examples
-        yield from self._columns.values()
-
     def _cell_namer(self, name: str) -> Callable[[int], str]:
         column = quoted(self.require(name))
         return lambda row: f"{self.source}, {self.place(row)}, {self._words[1]} {column}"
@@ -152,11 +155,12 @@ class _PackedColumns(Mapping[str, Sequence[str]]):
 
 def read_table(path: FilePath) -> Table:
     """Read a CSV, TSV or XLSX file with a header and at least one row."""
-    return as_table(open_sheet(path, may_be_one_column=True))
+    return as_table(open_sheet(path))
 
 
 def as_table(sheet: Sheet) -> Table:
     """The table in a sheet."""
+    sheet = sheet.one_column or sheet
     header = find_header(sheet)
     names = column_names(sheet, header)
     if all(is_number(name) for name in names if name):
@@ -167,6 +171,9 @@ def as_table(sheet: Sheet) -> Table:
     lines: list[int] = []
     parts: list[list[str]] = [[] for _ in names]
     rows = sheet.below(header)
+    first = list(islice(rows, 1))
+    units = stated_units(names, first[0]) if first else None
+    rows = chain(first, rows) if units is None else rows
     while chunk := list(islice(rows, max(1, _CELLS_AT_ONCE // len(names)))):
         lines += [row.line for row in chunk]
         if len(lines) * len(names) > MAX_TABLE_CELLS:
@@ -182,7 +189,7 @@ def as_table(sheet: Sheet) -> Table:
         {i: [] if names[i] else c.split(_JOINT) for i, c in columns.items()},
     )
     packed = _PackedColumns({name: columns[i] for i, name in named.items()})
-    return Table(sheet.source, packed, lines, separator=sheet.separator)
+    return Table(sheet.source, packed, lines, separator=sheet.separator, units=units)
 
 
 def name_columns(

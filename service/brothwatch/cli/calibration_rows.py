@@ -61,8 +61,8 @@ def choose_rows(
 ) -> CalibrationRows:
     """Apply the command's options to the describing columns and the references."""
     table = spectra if references is None else references
-    pairing = Pairing(range(len(spectra)), "") if references is None else pair(spectra, references)
     columns = _target_columns(table, targets, in_spectra=references is None)
+    pairing = Pairing(range(len(spectra)), "") if references is None else pair(spectra, references)
     own_ids = spectra.ids() or [""] * len(spectra)
     ids = [name or str(number) for number, name in enumerate(own_ids, start=1)]
     id_word = "id" if any(own_ids) else "row number"
@@ -72,7 +72,7 @@ def choose_rows(
     for name, column in columns.items():
         numbers = table.numbers(column)
         values[name] = np.array([np.nan if row is None else numbers[row] for row in pairing.rows])
-    used: BoolArray = ~np.isnan(list(values.values())).all(axis=0)
+    used: BoolArray = np.logical_or.reduce([~np.isnan(v) for v in values.values()])
     group_column, groups = _groups(spectra, references, pairing, group)
 
     kinds = {id_word: ids} | ({group_column: groups} if group_column and groups else {})
@@ -188,7 +188,7 @@ def _named_rows(option: str, lists: Sequence[str], kinds: Mapping[str, list[str]
                 f"{choices(name, everything)}"
             )
     chosen = [[label in wanted[kind] for label in labels] for kind, labels in kinds.items()]
-    return np.array(chosen, dtype=bool).any(axis=0)
+    return np.asarray(np.any(chosen, axis=0))
 
 
 def _matches(option: str, name: str, labels: Collection[str]) -> set[str]:
@@ -217,7 +217,7 @@ def _blank_notes(
     values: Mapping[str, FloatArray], pairing: Pairing, ids: list[str], excluded: BoolArray
 ) -> Iterator[str]:
     for name, numbers in values.items():
-        rows = np.flatnonzero(np.isnan(numbers) & ~excluded)
+        rows = np.flatnonzero(np.isnan(numbers) & ~excluded).tolist()
         if blank := [ids[row] for row in rows if pairing.rows[row] is not None]:
             count = counted(len(blank), "row")
             yield f"{name} is blank in {count}, left out for it: {listed(blank)}."

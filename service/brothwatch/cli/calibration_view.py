@@ -47,7 +47,7 @@ def _setup(summary: Mapping[str, Any], rows: CalibrationRows) -> Iterator[list[s
 
 def _step(step: Mapping[str, Any]) -> str:
     settings = [f"{key} {value}" for key, value in step.items() if key != "kind"]
-    return step["kind"] + (f" ({', '.join(settings)})" if settings else "")
+    return str(step["kind"]) + (f" ({', '.join(settings)})" if settings else "")
 
 
 def _errors(summary: Mapping[str, Any]) -> Iterator[list[str]]:

@@ -1,7 +1,7 @@
 """A file's measurements, for a person or as JSON."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 
 import numpy as np
 import orjson
@@ -41,14 +41,14 @@ def _times(rows: Table) -> Sequence[str | float | None]:
     try:
         if all(is_number(text) or is_missing(text) for text in texts):
             return [float(number) for number in rows.numbers("time")]
-        return [
-            time
-            and (time.astimezone(UTC) if time.tzinfo else time).isoformat().replace("+00:00", "Z")
-            for time in rows.written_times("time")
-        ]
+        return [_iso(time) if time else None for time in rows.written_times("time")]
     except InputError as error:
         remark(f"Times are shown as written. {error}")
         return [text or None for text in texts]
+
+
+def _iso(time: datetime) -> str:
+    return (time.astimezone(UTC) if time.tzinfo else time).isoformat().replace("+00:00", "Z")
 
 
 def overview(spectra: Spectra) -> list[str]:
