@@ -1,9 +1,20 @@
 import asyncio
+import gc
 from contextlib import suppress
 
 import pytest
 
 from tests.drivers.support import until
+
+
+@pytest.fixture(autouse=True)
+def seldom_collect():
+    """Each OPC UA server builds a large address space, and would spend much of its start on GC."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    yield
+    gc.set_threshold(*thresholds)
+    gc.collect(1)
 
 
 @pytest.fixture

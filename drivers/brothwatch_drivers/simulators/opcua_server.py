@@ -94,6 +94,7 @@ class SimAnalyser:
         return {"endpoint": self.endpoint, "preset": self.layout, "channel": self._channel(channel)}
 
     async def __aenter__(self) -> Self:
+        self._try_address()
         server = self._server
         server.set_server_name("Brothwatch simulated analyser")
         server.manufacturer_name, server.product_uri = "Brothwatch (simulated data)", NAMESPACE
@@ -110,7 +111,6 @@ class SimAnalyser:
             await self._write_axis(channel, axis, datetime.now(UTC))
         server.subscribe_server_callback(CallbackType.ItemSubscriptionCreated, self._note_reader)
         server.subscribe_server_callback(CallbackType.PostRead, self._note_reader)
-        self._claim_port()
         server.set_endpoint(self.endpoint)
         await server.start()
         if server.bserver:
@@ -195,7 +195,7 @@ class SimAnalyser:
             raise InputError(f"the channel is {channel!r}: use one of {', '.join(self._axes)}")
         return channel
 
-    def _claim_port(self) -> None:
+    def _try_address(self) -> None:
         """Try the address first, because asyncua answers a taken one with a logged traceback."""
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
