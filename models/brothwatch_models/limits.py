@@ -8,6 +8,8 @@ from brothwatch_models.arrays import FloatArray, IntArray
 
 # Student's t on fewer degrees of freedom is so wide that a limit would flag nothing.
 _FEWEST_DEGREES = 3.0
+# A row at the very centre says nothing about the upper tail, but its logarithm would widen it.
+_LEAST_T2 = 0.1
 
 
 def hotelling_limit(n_rows: int, n_components: int, confidence: float) -> float:
@@ -24,13 +26,12 @@ def t2_limit(held_out: FloatArray, groups: IntArray, n_components: int, confiden
 
     Hotelling's limit takes rows as independent. Rows of one batch are not, and a new batch lies
     farther out than it allows. So where groups hold several rows, the limit is raised to that of
-    the held-out T², found as in `q_limit`, but on cube roots, which make a chi-squared value
-    nearly normal (Wilson and Hilferty).
+    the held-out T², found as in `q_limit`: a batch multiplies T² as it does Q.
     """
     limit = hotelling_limit(len(held_out), n_components, confidence)
     if len(np.unique(groups)) == len(groups):
         return limit
-    return max(limit, _upper_limit(np.cbrt(held_out), groups, confidence) ** 3)
+    return max(limit, q_limit(held_out.clip(_LEAST_T2), groups, confidence))
 
 
 def q_limit(held_out: FloatArray, groups: IntArray, confidence: float) -> float:
