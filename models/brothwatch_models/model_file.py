@@ -12,15 +12,20 @@ from pydantic import ValidationError
 
 from brothwatch_models.calibration import Calibration
 from brothwatch_models.errors import ModelFileError
+from brothwatch_models.trajectory import Outcome, Trajectory
 from brothwatch_models.validation import explain
 
-Model: TypeAlias = Calibration
+Model: TypeAlias = Calibration | Trajectory | Outcome
 
 FORMAT = "brothwatch-model"
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 * 2**20
 
-_KINDS: dict[str, Callable[[Mapping[str, Any]], Model]] = {"calibration": Calibration.from_json}
+_KINDS: dict[str, Callable[[Mapping[str, Any]], Model]] = {
+    "calibration": Calibration.from_json,
+    "trajectory": Trajectory.from_json,
+    "outcome": Outcome.from_json,
+}
 _ENVELOPE = ("format", "format_version", "kind", "checksum")
 _DEEPEST = 32
 

@@ -15,6 +15,7 @@ from brothwatch_models.errors import AxisMismatchError, InputError
 from brothwatch_models.reader import Reader
 
 UNSCORABLE = "flat or malformed spectrum: preprocessing gives no finite values"
+NO_SIGNAL = "flat spectrum: nothing but noise"
 
 # Bounds the small matrices of a projection, which grow with the square of its members.
 _MEMBERS_AT_ONCE = 8
@@ -181,7 +182,7 @@ class _Judge:
         reasons = self._doubts.copy()
         if excess > 1 or not self._lowest <= value <= self._highest:
             if all(reader.is_noise(spectrum, dark) for reader in self._readers):
-                return self._bad("flat spectrum: nothing but noise")
+                return self._bad(NO_SIGNAL)
             reasons += self._beyond(value, t2 > t2_limit, q > q_limit)
         return Prediction(
             value,

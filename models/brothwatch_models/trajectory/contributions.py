@@ -1,0 +1,67 @@
+"""Why a batch is where it is: each input's, or each band's, part."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from brothwatch_models.arrays import FloatArray
+from brothwatch_models.axis import Axis
+from brothwatch_models.trajectory.comparison import Comparison
+from brothwatch_models.trajectory.grid import interpolate
+from brothwatch_models.trajectory.parts import Parts
+from brothwatch_models.trajectory.records import Contribution
+
+_MOST_BANDS = 12
+
+
+def contributions(
+    axis: Axis, parts: Parts, seen: Comparison, score: int | None, centred: FloatArray | None
+) -> list[Contribution]:
+    """Ranked by plain z; or by their part in the distance of a score (from 0) from its mean.
+
+    `centred` is the newest preprocessed spectrum, which supplies what lies outside the inputs.
+    """
+    if not seen.judged:
+        return []
+    away, weights = seen.observed - seen.expected, parts.latent.weights
+    if (spectral := parts.spectral) is None:
+        values = (
+            seen.z if score is None else np.where(np.isnan(seen.z), np.nan, away * weights[score])
+        )
+        return _ranked(axis.names, axis.units, values, seen.observed, seen.expected)
+
+    basis = spectral.basis
+    spectrum = spectral.centre + (seen.carried[:-1] @ basis)
+    if centred is not None:
+        spectrum += centred - (basis @ centred) @ basis
+    heights = spectral.band_sums(spectrum * spectral.band_weights)
+    mean, sd = (
+        interpolate(np.array([seen.position]), parts.profile.grid, table)[0]
+        for table in (spectral.band_mean, spectral.band_sd)
+    )
+    if score is None:
+        values = (heights - mean) / sd
+    else:
+        values = spectral.band_sums((away[:-1] @ basis) * (weights[score] @ basis))
+    names = [band.name for band in spectral.bands]
+    return _ranked(names, [None] * len(names), values, heights, mean)[:_MOST_BANDS]
+
+
+def _ranked(
+    names: Sequence[str],
+    units: Sequence[str | None],
+    values: FloatArray,
+    observed: FloatArray,
+    expected: FloatArray,
+) -> list[Contribution]:
+    return [
+        Contribution(
+            variable=names[at],
+            value=values.item(at),
+            observed=observed.item(at),
+            expected=expected.item(at),
+            unit=units[at],
+        )
+        for at in np.argsort(-np.abs(values), kind="stable").tolist()
+        if np.isfinite(values[at])
+    ]
