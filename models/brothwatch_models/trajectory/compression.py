@@ -11,11 +11,11 @@ from brothwatch_models.calibration.scorer import NO_SIGNAL, UNSCORABLE
 from brothwatch_models.errors import InputError
 from brothwatch_models.preprocessing import AnyStep, Chain
 from brothwatch_models.reader import Reader
-from brothwatch_models.trajectory.bands import band_weights, cut_bands
+from brothwatch_models.trajectory.bands import cut_bands, height_matrix
 from brothwatch_models.trajectory.records import BatchData, Progress, Row
-from brothwatch_models.trajectory.spectra import band_owners, without_rays
+from brothwatch_models.trajectory.spectra import without_rays
 
-COORDINATES = 10
+COORDINATES = 16
 
 # Enough directions to hold all that stands above the noise, also what only one batch shows.
 _WIDE = 48
@@ -57,7 +57,7 @@ class Compressed:
         sample, dark = _sample(batches, readable, outline)
         self.chain = Chain.fit(axis, steps, sample, dark, left_out)
         self.bands = cut_bands(self.chain)
-        self.band_weights = band_weights(self.chain, self.bands)
+        self._to_heights = height_matrix(self.bands).T
         self._find_directions(self.chain.transform(sample, dark), coordinates)
         self.times: list[FloatArray] = []
         self.heights: list[FloatArray] = []
@@ -123,10 +123,8 @@ class Compressed:
             self._note(batch, int((~kept).sum()), int(kept.sum()), UNSCORABLE)
             centred, lengths = centred[kept], lengths[kept]
         wide = centred @ self._basis.T
-        to_heights = np.zeros((len(self._centre), len(self.bands)))
-        to_heights[np.arange(len(to_heights)), band_owners(self.bands)] = self.band_weights
         self.times.append(batch.times[rows][kept])
-        self.heights.append(centred @ to_heights + self._centre @ to_heights)
+        self.heights.append(centred @ self._to_heights + self._centre @ self._to_heights)
         self._wide.append(wide)
         self._outside.append(lengths - np.vecdot(wide, wide))
 

@@ -34,7 +34,7 @@ def contributions(
     spectrum = spectral.centre + (seen.carried[:-1] @ basis)
     if centred is not None:
         spectrum += centred - (basis @ centred) @ basis
-    heights = spectral.band_sums(spectrum * spectral.band_weights)
+    heights = np.array([band.weights @ spectrum.take(band.reads) for band in spectral.bands])
     mean, sd = (
         interpolate(np.array([seen.position]), parts.profile.grid, table)[0]
         for table in (spectral.band_mean, spectral.band_sd)
@@ -42,7 +42,8 @@ def contributions(
     if score is None:
         values = (heights - mean) / sd
     else:
-        values = spectral.band_sums((away[:-1] @ basis) * (weights[score] @ basis))
+        by_point = (away[:-1] @ basis) * (weights[score] @ basis)
+        values = np.array([by_point.take(band.points).sum() for band in spectral.bands])
     names = [band.name for band in spectral.bands]
     return _ranked(names, [None] * len(names), values, heights, mean)[:_MOST_BANDS]
 

@@ -12,10 +12,10 @@ from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.limits import hotelling_limit, q_limit
-from brothwatch_models.preprocessing import AnyStep
-from brothwatch_models.recipe import Recipe, default_recipe
+from brothwatch_models.preprocessing import SNV, AnyStep
+from brothwatch_models.recipe import Recipe
 from brothwatch_models.screening import LARGEST
-from brothwatch_models.trajectory.backtest import Tested, backtest, promised_rate, ranked_limit
+from brothwatch_models.trajectory.backtest import Backtester, Tested, promised_rate
 from brothwatch_models.trajectory.compression import COORDINATES, Compressed
 from brothwatch_models.trajectory.grid import (
     FEWEST_BATCHES,
@@ -73,7 +73,7 @@ def fit_trajectory(
         The chance that a good batch ever has a deviation alarm. Few batches may not allow it; the
         model's summary gives the rate that they do.
     recipe : Recipe or steps, optional
-        The preprocessing of spectra.
+        The preprocessing of spectra. By default, SNV for a line and none for pairs.
     progress : callable, optional
         Is told the share that is done. It may raise to cancel.
     """
@@ -97,13 +97,10 @@ def fit_trajectory(
     _check_overlap(axis, references)
     whole, q2 = _fit_components(references, components)
     count = whole.latent.components
-    tested, residuals = backtest(
-        references,
-        count,
-        false_alarm_rate,
-        axis.names or [SPECTRUM] * len(usual),
-        lambda share: report(done + (1 - done) * share),
-    )
+    half = (1 - done) / 2
+    backtester = Backtester(references, count, false_alarm_rate, lambda s: report(done + half * s))
+    names = axis.names or [SPECTRUM] * len(usual)
+    tested = tuple(backtester.tested(names, lambda s: report(done + half * (1 + s))))
     promised = promised_rate(len(batches), false_alarm_rate)
     notes = [*(compressed.notes if compressed else ()), *_notes(axis, whole, q2[count - 1], unit)]
     notes += _backtest_notes(tested, false_alarm_rate, promised)
@@ -117,7 +114,7 @@ def fit_trajectory(
         latent=Latent(**{name: getattr(whole.latent, name) for name in Latent.model_fields}),
         profile=Profile(**{name: getattr(whole.profile, name) for name in Profile.model_fields}),
         score_sd=whole.score_sd,
-        limits=_limits(whole, [t.highest for t in tested], residuals, false_alarm_rate),
+        limits=_limits(whole, backtester),
         validation=Validation(
             asked_false_alarm_rate=false_alarm_rate,
             false_alarm_rate=promised,
@@ -150,8 +147,10 @@ def _check_settings(axis: Axis, components: int | None, rate: float, recipe: obj
 
 
 def _steps(axis: Axis, recipe: Recipe | Sequence[AnyStep] | None) -> Sequence[AnyStep]:
-    chosen = default_recipe(axis) if recipe is None else recipe
-    return chosen.plan("", axis).steps if isinstance(chosen, Recipe) else chosen
+    if recipe is None:
+        # A derivative would throw away the broad changes that show growth and fouling.
+        return (SNV(),) if axis.kind == "line" else ()
+    return recipe.plan("", axis).steps if isinstance(recipe, Recipe) else recipe
 
 
 def checked_batches(axis: Axis, batches: Sequence[BatchData]) -> list[BatchData]:
@@ -241,20 +240,23 @@ def _fit_components(references: References, wanted: int | None) -> tuple[Subset,
     return Subset(references, wanted or choose_components(q2), []), q2
 
 
-def _limits(
-    whole: Subset, maxima: Sequence[float], held_out: Sequence[FloatArray], rate: float
-) -> Limits:
-    fitted = np.concatenate([whole.squared_residuals(at) for at in range(len(maxima))])
+def _limits(whole: Subset, backtester: Backtester) -> Limits:
+    held_out = backtester.residuals
+    fitted = np.concatenate([whole.squared_residuals(at) for at in range(len(held_out))])
     rows, components = len(fitted), whole.latent.components
     # (K - A) s₀², of which K - A cancels in DModX.
-    scale = float(fitted.sum()) / max(rows - components - 1, 1)
-    t2 = hotelling_limit(max(rows, components + 1), components, _CONFIDENCE)
-    deviation = ranked_limit(maxima, rate)
-    if scale < 1e-12 * whole.latent.score_variances.sum():
-        return Limits(deviation=deviation, t2=t2, dmodx=None, residual_scale=None)
-    groups = np.repeat(np.arange(len(held_out)), [len(each) for each in held_out])
-    limit = q_limit(np.concatenate(held_out).clip(scale / 100), groups, _CONFIDENCE)
-    return Limits(deviation=deviation, t2=t2, dmodx=math.sqrt(limit / scale), residual_scale=scale)
+    scale, dmodx = float(fitted.sum()) / max(rows - components - 1, 1), None
+    if scale > 1e-12 * whole.latent.score_variances.sum():
+        groups = np.repeat(np.arange(len(held_out)), [len(each) for each in held_out])
+        limit = q_limit(np.concatenate(held_out).clip(scale / 10), groups, _CONFIDENCE)
+        dmodx = math.sqrt(limit / scale)
+    return Limits(
+        deviation=backtester.limit,
+        in_a_row=backtester.in_a_row,
+        t2=hotelling_limit(max(rows, components + 1), components, _CONFIDENCE),
+        dmodx=dmodx,
+        residual_scale=scale if dmodx else None,
+    )
 
 
 def _spectral(compressed: Compressed, samplings: Sequence[Sampling], whole: Subset) -> Spectral:
@@ -268,16 +270,15 @@ def _spectral(compressed: Compressed, samplings: Sequence[Sampling], whole: Subs
     ]
     grid, rows = whole.arrange(np.array(held))
     path = fill_gaps(mean_of(rows), grid)
-    mean, sd = Moments.of(rows - path).band(grid, path, fewest=0)
+    mean, sd = Moments.of(rows - path, products=False).band(grid, path, fewest=0)
     centre, basis = compressed.basis()
     return Spectral(
         preprocessing=compressed.chain,
         centre=centre,
-        basis=basis,
+        basis=whole.laid.turn @ basis,
         least=compressed.least,
         suspect=compressed.suspect,
         bands=compressed.bands,
-        band_weights=compressed.band_weights,
         band_mean=mean,
         band_sd=sd,
     )

@@ -64,7 +64,7 @@ class Latent(Document):
         return np.asarray((x[..., : len(self.centre)] - self.centre) @ self.weights.T)
 
     def maturity(self, x: FloatArray) -> FloatArray:
-        return self.scores(x) @ self.time_loadings + self.time_mean
+        return np.asarray(self.scores(x) @ self.time_loadings + self.time_mean)
 
     def squared_residuals(self, x: FloatArray) -> FloatArray:
         scaled = (x[..., : len(self.centre)] - self.centre) / self.scale
@@ -75,7 +75,7 @@ class Latent(Document):
 def scatter_of(x: FloatArray, times: FloatArray, origin: FloatArray) -> FloatArray:
     """The products of the columns [x - origin, time, 1], which are all that PLS needs."""
     columns = np.column_stack([x - origin, times, np.ones(len(x))])
-    return columns.T @ columns
+    return np.asarray(columns.T @ columns)
 
 
 def fit_latent(scatter: FloatArray, origin: FloatArray, components: int, *, scaled: bool) -> Latent:

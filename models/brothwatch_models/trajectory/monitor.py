@@ -54,7 +54,9 @@ class Monitor:
         self._time: float | None = state.get("time")
         # Whether the tunnel still waits for other inputs at `_time`.
         self._waiting: bool = state.get("waiting", False)
-        self._value: float | None = state.get("value")
+        # The deviation at the last judged grid points. Each value covers two measurements.
+        self._recent: list[float] = list(state.get("recent", ()))
+        self._run = model.parts.limits.in_a_row - 1
         # The z of each input's newest judged measurement, and of the one before.
         self._z = from_state(state["z"], 2 * count) if state else np.full(2 * count, np.nan)
         self._z = self._z.reshape(2, count)
@@ -66,7 +68,7 @@ class Monitor:
             "passed": self.passed,
             "time": self._time,
             "waiting": self._waiting,
-            "value": self._value,
+            "recent": self._recent,
             "z": plain(self._z.ravel()),
             "causes": dict(self._causes),
         }
@@ -167,16 +169,20 @@ class Monitor:
         if math.isnan(now + previous):
             now, previous = unusualness(z, seen.precision).tolist()
         if not now + previous < math.inf:
-            self._value = None
             return None
-        self._value = value = min(now, previous)
+        self._recent = recent = [*self._recent, min(now, previous)][-self._run :]
+        if len(recent) < self._run:
+            return None
+        value = min(recent)
         if value > self._limit:
             message = "the spectrum is unlike those of the good batches"
             if names := self._model.axis.names:
                 at = int(np.nanargmax(np.abs(seen.z)))
                 message = f"{names[at]} is {_away(seen.z.item(at))} the average batch"
             return self._raise("deviation", seen, value, self._limit, message, seen.z)
-        if max(now, previous) < CLEARS_BELOW * self._limit and not (earlier and earlier.abnormal):
+        if max(now, previous, *recent) < CLEARS_BELOW * self._limit and not (
+            earlier and earlier.abnormal
+        ):
             return self._clear(
                 "deviation", seen, value, self._limit, "the batch is like the good ones"
             )
@@ -236,7 +242,8 @@ class Monitor:
             reasons.append(held.doubt or f"uncertain: {self._named(doubtful)}")
         if not self._covers(seen.time):
             return describer.beyond(seen, reasons)
-        return describer.describe(seen, self._k, self._value, reasons)
+        deviation = min(self._recent) if len(self._recent) == self._run else None
+        return describer.describe(seen, self._k, deviation, reasons)
 
     def _named(self, inputs: list[int]) -> str:
         if not (names := self._model.axis.names):

@@ -18,10 +18,12 @@ Texts = Annotated[tuple[str, ...], FROM_LIST]
 class Limits(Document):
     """`dmodx` and `residual_scale` are None where the components leave no residual.
 
-    DModX is the root of the squared residual over `residual_scale`.
+    The deviation must be above its limit at `in_a_row` judged grid points. DModX is the root
+    of the squared residual over `residual_scale`.
     """
 
     deviation: Positive
+    in_a_row: int = Field(ge=2, le=1000)
     t2: Positive
     dmodx: Positive | None
     residual_scale: Positive | None

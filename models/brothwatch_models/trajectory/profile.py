@@ -20,6 +20,8 @@ _MOST_SEGMENTS = 100
 _MOST_CORRELATIONS = 40_000
 _ROUNDING = 1e-10
 _TAIL = 1e-3
+_WILD = 4.0
+_TAMING_ROUNDS = 10
 
 
 class Profile(Document):
@@ -84,12 +86,13 @@ class Moments:
     products: FloatArray
 
     @classmethod
-    def of(cls, distances: FloatArray) -> "Moments":
-        """From shape (batches, points, inputs), with NaN where missing."""
+    def of(cls, distances: FloatArray, *, products: bool = True) -> "Moments":
+        """From shape (batches, points, inputs), NaN where missing. `band` needs no products."""
         known = ~np.isnan(distances)
         filled = np.where(known, distances, 0.0)
         squares = np.einsum("bgk,bgk->gk", filled, filled)
-        return cls(known.sum(0, dtype=np.float64), filled.sum(0), squares, _products(filled))
+        paired = _products(filled) if products else np.empty(0)
+        return cls(known.sum(0, dtype=np.float64), filled.sum(0), squares, paired)
 
     def __sub__(self, other: "Moments") -> "Moments":
         return Moments(
@@ -129,6 +132,20 @@ class Moments:
         overall = np.sqrt((scatter + counts * (mean - level) ** 2).sum(0) / total)
         sd = np.maximum(np.sqrt(variance), _FLOOR * usable_scale(overall, level))
         return mean, np.where(counts >= fewest, sd, 0.0)
+
+
+def tamed(distances: FloatArray, grid: FloatArray, path: FloatArray) -> FloatArray:
+    """Distances of shape (batches, points, inputs), with the wildest drawn in to 4 SD.
+
+    Otherwise one batch's upset would widen the band at that time, and hide the next one's.
+    """
+    for _ in range(_TAMING_ROUNDS):
+        mean, sd = Moments.of(distances, products=False).band(grid, path, fewest=0)
+        low, high = mean - path - _WILD * sd, mean - path + _WILD * sd
+        if not ((distances < low - 0.1 * sd) | (distances > high + 0.1 * sd)).any():
+            break
+        distances = distances.clip(low, high)
+    return distances
 
 
 def usable_scale(sd: FloatArray, level: FloatArray) -> FloatArray:

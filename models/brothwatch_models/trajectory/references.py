@@ -21,6 +21,7 @@ from brothwatch_models.trajectory.profile import (
     Profile,
     by_maturity,
     mean_of,
+    tamed,
     unusualness,
 )
 from brothwatch_models.trajectory.records import Alignment, BatchData
@@ -39,6 +40,8 @@ class Laid:
         NaN where an input is missing.
     running : ndarray of bool, shape (batches, points)
         Where a batch has any input.
+    turn : ndarray of shape (regressors, regressors)
+        From a spectrum's principal coordinates to those in `held`.
     """
 
     def __init__(
@@ -54,11 +57,30 @@ class Laid:
         pairs = zip(batches, samplings, strict=True)
         self.held = np.array([lay(batch, sampling, grid, self.path) for batch, sampling in pairs])
         self.running: BoolArray = ~np.isnan(self.held).all(axis=2)
+        self._kept, self.turn = list(kept), np.eye(regressors)
+        if regressors < len(self.path.T):
+            self._turn_coordinates()
         self.origin = self.path.mean(axis=0)[:regressors]
+
+    def _turn_coordinates(self) -> None:
+        """Turn a spectrum's coordinates so that batches differ in each independently.
+
+        A direction in which good batches agree then has a narrow band of its own.
+        """
+        count = self._regressors
+        distances = (self.held[self._kept] - self.path)[self.running[self._kept]][:, :count]
+        self.turn = np.linalg.eigh(distances.T @ distances)[1].T[::-1]
+        self.held[..., :count] = self.held[..., :count] @ self.turn.T
+        self.path[:, :count] = self.path[:, :count] @ self.turn.T
+
+    @cached_property
+    def distances(self) -> FloatArray:
+        """Of the batches kept, from the path."""
+        return tamed(self.held[self._kept] - self.path, self.grid, self.path)
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.of(self.held - self.path)
+        return Moments.of(self.distances)
 
     @cached_property
     def filled(self) -> FloatArray:
@@ -127,16 +149,17 @@ class Subset:
         if self._references.align == "maturity":
             grid, rows = self.arrange(laid.held)
             path = fill_gaps(mean_of(rows), grid)
-            return Moments.of(rows - path).profile(grid, path, self._fewest)
+            return Moments.of(tamed(rows - path, grid, path)).profile(grid, path, self._fewest)
         moments = laid.moments
-        if self._left_out:
-            moments -= Moments.of(laid.held[self._left_out] - laid.path)
+        if self._left_out and laid is self._references.whole:
+            moments -= Moments.of(laid.distances[self._left_out])
         return moments.profile(laid.grid, laid.path, self._fewest)
 
     @cached_property
     def score_sd(self) -> FloatArray:
         """Shape (profile points, components). Unlike an input's, it is not pooled."""
-        distances = self.arrange(self.laid.held)[1] - self.profile.mean
+        rows = self.arrange(self.laid.held)[1]
+        distances = rows - mean_of(rows)
         known = ~np.isnan(distances) & (self.profile.sd > 0)
         scores = (
             np.where(known, distances, 0)[..., : len(self.latent.centre)] @ self.latent.weights.T

@@ -1,13 +1,13 @@
 """A spectrum as a few inputs: its principal coordinates, and its distance from them."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
-from brothwatch_models.arrays import FloatArray, IntArray
+from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration.scorer import NO_SIGNAL, UNSCORABLE
 from brothwatch_models.document import FROM_LIST, Array, Document, require_shape
@@ -29,7 +29,7 @@ class Spectral(Document):
 
     Attributes
     ----------
-    centre, band_weights : ndarray of shape (preprocessed points,)
+    centre : ndarray of shape (preprocessed points,)
     basis : ndarray of shape (coordinates, preprocessed points)
         Orthonormal rows. The inputs are the coordinates, then log(squared residual + `least`).
     suspect : float
@@ -44,7 +44,6 @@ class Spectral(Document):
     least: float = Field(gt=0)
     suspect: float = Field(gt=0)
     bands: Annotated[tuple[Band, ...], Field(min_length=1), FROM_LIST]
-    band_weights: Array
     band_mean: Array
     band_sd: Array
 
@@ -52,21 +51,14 @@ class Spectral(Document):
     def _check(self) -> Self:
         points = len(self.preprocessing.layout)
         require_shape("centre", self.centre, points)
-        require_shape("band_weights", self.band_weights, points)
         require_shape("basis", self.basis, len(np.atleast_1d(self.basis)), points)
         if sorted(at for band in self.bands for at in band.points) != list(range(points)):
             raise ValueError("the bands must hold each preprocessed point once")
+        if any(max(band.reads) >= points for band in self.bands):
+            raise ValueError("a band reads a point that there is not")
         if (self.band_sd <= 0).any():
             raise ValueError("band_sd must be positive")
         return self
-
-    @cached_property
-    def owners(self) -> IntArray:
-        return band_owners(self.bands)
-
-    def band_sums(self, values: FloatArray) -> FloatArray:
-        """Shape (bands,), from a value for each preprocessed point."""
-        return np.asarray(np.bincount(self.owners, values), dtype=np.float64)
 
     def read(
         self, reader: Reader, values: FloatArray, dark: FloatArray | None
@@ -89,14 +81,6 @@ class Spectral(Document):
         residual = float(centred.dot(centred) - inside.dot(inside))
         inputs[-1] = math.log(max(residual, 0.0) + self.least)
         return inputs, centred, residual
-
-
-def band_owners(bands: tuple[Band, ...]) -> IntArray:
-    """The band of each preprocessed point."""
-    owners = np.empty(sum(len(band.points) for band in bands), dtype=np.intp)
-    for number, band in enumerate(bands):
-        owners[list(band.points)] = number
-    return owners
 
 
 def without_rays(reader: Reader, values: FloatArray) -> FloatArray:
