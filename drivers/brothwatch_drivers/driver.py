@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -57,6 +57,18 @@ class Sink(Protocol):
 
     async def health(self, health: Health, message: str = "") -> None:
         """Report the instrument's state. The same state and message again change nothing."""
+
+    async def unreadable(self, name: str, cause: str | None) -> None:
+        """Raise an alarm about one item, such as a file, that cannot be read; None ends it."""
+
+    async def batch(self, batch_id: str | None, time: datetime | None = None) -> None:
+        """Say which batch runs on the reactor since `time`, if any. The same again is nothing."""
+
+    async def remember(self, key: str, note: str | None) -> None:
+        """Keep a note across restarts, such as that a file has been taken. None removes it."""
+
+    async def recall(self) -> Mapping[str, str]:
+        """All of this instrument's notes."""
 
 
 class Driver(Protocol):

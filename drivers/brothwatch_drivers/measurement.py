@@ -30,6 +30,9 @@ class Measurement:
         The instrument's own verdict on the whole measurement.
     variable_quality : mapping
         Its verdict on single named variables; those not listed are good.
+    backlog : bool
+        Whether it is known to have been made before some that were delivered already. An earlier
+        time is then kept, and not taken for a clock that has stepped back.
     """
 
     time: datetime | None
@@ -41,3 +44,4 @@ class Measurement:
     quality: Quality = "good"
     reasons: tuple[str, ...] = ()
     variable_quality: Mapping[str, Quality] = field(default_factory=dict)
+    backlog: bool = False

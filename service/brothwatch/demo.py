@@ -15,6 +15,7 @@ import orjson
 from brothwatch.config import Config
 from brothwatch.engine import batches, deployments
 from brothwatch.engine.access import new_token
+from brothwatch.engine.binding import Wish
 from brothwatch.engine.clock import HOUR, parse_time, system_clock, to_datetime, to_micros
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.plant import Instrument, Plant, Reactor
@@ -106,7 +107,7 @@ def _plant(analyser: SimAnalyser) -> Plant:
 async def _deploy(engine: Engine, model: Calibration) -> None:
     content = dump_model(model)
     stored, _ = await engine.writer.run(lambda t: deployments.add_model(t, _WHO, content, model))
-    wish = deployments.Wish(stored.id, "raman-1")
+    wish = Wish(stored.id, "raman-1")
     await engine.writer.run(lambda turn: deployments.deploy(turn, _WHO, wish))
 
 

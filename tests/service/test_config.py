@@ -38,7 +38,7 @@ def test_axis_includes_its_stop(tmp_path, axis, points):
         ("[[reactor]]", "reactor is not a known key"),
         ("[[reactors]]", r"reactors\[0\].id is missing"),
         (PUSH, "'probe'.*add axis or variables"),
-        (HEAD + 'driver = "opc"', "'opc' is not installed: use one of opcua, push"),
+        (HEAD + 'driver = "opc"', "'opc' is not installed: use one of folder, opcua, push"),
         (HEAD + 'driver = "opcua"', "'probe': endpoint is missing"),
         (PUSH + "axis = { start = 1, stop = 10, step = 2 }", "4.5 steps"),
         (PUSH + "axis = { start = 1, stop = 1e12, step = 1 }", "whole number from 0 to 99999"),

@@ -33,7 +33,7 @@ def test_backlog_is_never_served_as_current(service, model):
     service.deploy(model)
     assert service.push(-86_400)["predictions"]["glucose"]["quality"] == "good"
     live = glucose(service)
-    assert (live["quality"], live["value"], live["time"]) == ("bad", None, at(-86_400))
+    assert (live["quality"], live["value"], live["measured_at"]) == ("bad", None, at(-86_400))
     assert "stale" in live["reasons"][0]
 
 
@@ -58,5 +58,5 @@ def test_answer_names_the_event_it_reflects_and_has_the_variables(service):
     latest = service.get("/reactors/R1/latest")
     assert latest["event_id"] == service.items("/events")[-1]["id"]
     raman, tags = latest["instruments"]
-    assert (raman["quality"], raman["time"]) == ("bad", None)
+    assert (raman["quality"], raman["measured_at"]) == ("bad", None)
     assert (tags["quality"], tags["variables"]["temperature"]["value"]) == ("good", 36.5)

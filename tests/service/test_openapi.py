@@ -8,36 +8,32 @@ import subprocess
 import jsonschema
 import pytest
 
-from tests.service.harness import at
+from tests.service.batches import begin, course, feed, trajectory_file
 
 
 def test_every_answer_matches_its_description(api, model):
-    deployment = api.deploy(model)
-    api.post("/batches", id="B1", reactor="R1", started_at=at(-10))
+    api.deploy(model)
+    trajectory = api.deploy(trajectory_file(), "tags-1")["model"]
+    api.post("/limits", reactor="R1", name="pH", high=7)
+    begin(api, start=-7200)
     api.push(0, counter=1)
     api.push(1, [0] * 120, counter=5)
-    api.push(1, {"pH": 7}, "tags-1")
-    ids = {
-        "reactors": "R1",
-        "instruments": "raman-1",
-        "batches": "B1",
-        "models": deployment["model"],
-    }
+    feed(api, course(1, range(3)), range(3), -7200)
+    ids = {"reactors": "R1", "instruments": "raman-1", "batches": "B1", "models": trajectory}
+    ids["jobs"] = api.post("/jobs/trajectory")["id"]
     description = api.get(f"{api.url}/openapi.json")
     checked = 0
     for path, methods in description["paths"].items():
         assert all(each["description"] for each in methods.values()), path
         content = methods.get("get", {}).get("responses", {}).get("200", {}).get("content", {})
         if "application/json" in content:
-            url = api.url + path.replace(
-                "{id}", ids.get(path.split("/")[-1 if "{" not in path else 3], "1")
-            )
-            schema = content["application/json"]["schema"] | {
-                "components": description["components"]
-            }
-            jsonschema.validate(api.get(url, target="glucose"), schema)
+            resource = path.removeprefix("/api/v1/").partition("/")[0]
+            url = api.url + path.replace("{id}", ids.get(resource, "3" if "traj" in path else "1"))
+            schema = content["application/json"]["schema"]
+            answer = api.get(url, target="glucose")
+            jsonschema.validate(answer, schema | {"components": description["components"]})
             checked += 1
-    assert checked >= 25
+    assert checked >= 35
 
 
 def test_every_reference_resolves_and_every_body_has_an_example(api):

@@ -11,6 +11,33 @@ KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "alarms",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("priority", sa.Text(), nullable=False),
+        sa.Column("reactor", sa.Text(), nullable=False),
+        sa.Column("instrument", sa.Text()),
+        sa.Column("batch", sa.Text()),
+        sa.Column("name", sa.Text()),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("result", sa.BigInteger()),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double()),
+        sa.Column("limit", sa.Double()),
+        sa.Column("unit", sa.Text()),
+        sa.Column("uncertain", sa.Boolean(), nullable=False),
+        sa.Column("contributions", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("returned_at", sa.BigInteger()),
+        sa.Column("acknowledged_at", sa.BigInteger()),
+        sa.Column("acknowledged_by", sa.Text()),
+        sa.Column("shelved_until", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("alarms_by_state", "alarms", ["state", "id"])
+    op.create_table(
         "audit",
         sa.Column("id", KEY, autoincrement=False, nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
@@ -61,6 +88,23 @@ def upgrade() -> None:
     )
     op.create_index("gaps_by_instrument", "gaps", ["instrument", "id"])
     op.create_table(
+        "limits",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("reactor", sa.Text(), nullable=False),
+        sa.Column("part", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("instrument", sa.Text()),
+        sa.Column("unit", sa.Text()),
+        sa.Column("high", sa.Double()),
+        sa.Column("low", sa.Double()),
+        sa.Column("deadband", sa.Double(), nullable=False),
+        sa.Column("on_delay_s", sa.Double(), nullable=False),
+        sa.Column("off_delay_s", sa.Double(), nullable=False),
+        sa.Column("priority", sa.Text(), nullable=False),
+        sa.Column("removed_at", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "models",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -78,9 +122,25 @@ def upgrade() -> None:
     op.create_table(
         "states",
         sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text()),
         sa.PrimaryKeyConstraint("key"),
     )
+    op.create_table(
+        "alarm_history",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("alarm", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("who", sa.Text()),
+        sa.Column("comment", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["alarm"],
+            ["alarms.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("alarm_history_by_alarm", "alarm_history", ["alarm", "id"])
     op.create_table(
         "deployments",
         sa.Column("id", KEY, autoincrement=False, nullable=False),

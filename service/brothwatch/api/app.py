@@ -10,11 +10,13 @@ from starlette.types import ASGIApp
 
 from brothwatch import __version__
 from brothwatch.api import (
+    alarms,
     batches,
     deployments,
     documents,
     events,
     history,
+    jobs,
     measurements,
     models,
     plant,
@@ -89,7 +91,18 @@ def create_app(engine: Engine) -> ASGIApp:
             503: _problem("Overloaded, or the database is away. See `Retry-After`."),
         },
     }
-    for part in (plant, models, deployments, batches, measurements, history, results, events):
+    for part in (
+        plant,
+        models,
+        deployments,
+        batches,
+        measurements,
+        history,
+        results,
+        alarms,
+        jobs,
+        events,
+    ):
         app.include_router(part.router, **guarded)
     app.include_router(_service, **guarded)
     app.include_router(_open)

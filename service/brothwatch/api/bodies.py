@@ -1,15 +1,18 @@
 """What requests carry."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StrictBool, model_validator
 
 from brothwatch.api.common import MAX_NUMBER, Time
 from brothwatch.engine.names import Id, Name
-from brothwatch.store.records import Mode
+from brothwatch.store.records import Mode, Part, Priority
 
 Figure = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Figures = Annotated[dict[Name, Figure], Field(max_length=500)]
+Seconds = Annotated[Figure, Field(ge=0, le=1e8)]
+Text = Annotated[str, Field(max_length=2000)]
+Names = Annotated[list[Name], Field(min_length=1, max_length=5000)]
 Values = SkipValidation[list[float | None] | dict[str, float | None]]
 
 
@@ -27,6 +30,10 @@ class NewDeployment(BaseModel):
     product: Name | None = Field(None, description="Left out: every product, and between batches.")
     replaces: int | None = Field(None, ge=1, le=MAX_NUMBER, description="A deployment to end.")
     names: dict[Name, Name] = Field({}, description="Other names to serve targets under.")
+    sources: dict[Name, Name] = Field({}, description="An input's instrument, where two have it.")
+    interval_s: Seconds | None = Field(None, gt=0, description="For a model that counts samples.")
+    k: Figure | None = Field(None, gt=0, le=100, description="The tunnel's width in SD; 3.")
+    tunnel_delay_s: Seconds | None = Field(None, description="The tunnel alarm's on-delay; 0.")
 
 
 class BatchNotes(BaseModel):
@@ -62,3 +69,87 @@ class PredictRequest(BaseModel):
     dark: SkipValidation[list[float | None] | None] = None
     points: list[float] | None = Field(None, description="The axis, if it is not the model's.")
     unit: str | None = Field(None, description="The unit of `points`.")
+
+
+class Remark(BaseModel):
+    model_config = example(comment="Feed pump restarted.")
+
+    comment: Text | None = None
+
+
+class Comment(BaseModel):
+    model_config = example(comment="Sample sent to the laboratory.")
+
+    comment: Text = Field(min_length=1)
+
+
+class Shelf(Remark):
+    model_config = example(duration_s=7200, comment="Probe is being cleaned.")
+
+    duration_s: Seconds | None = None
+    until: Time | None = None
+
+    @model_validator(mode="after")
+    def _has_one_expiry(self) -> Self:
+        if (self.duration_s is None) == (self.until is None):
+            raise ValueError("a shelf needs an expiry: give one of duration_s and until")
+        return self
+
+
+class Bounds(BaseModel):
+    model_config = example(low=1.0, deadband=0.2)
+
+    high: Figure | None = None
+    low: Figure | None = None
+    deadband: Figure = Field(0, ge=0, description="How far back inside a value must be to return.")
+    on_delay_s: Seconds = Field(0, description="How long it must be outside, by measurement time.")
+    off_delay_s: Seconds = Field(0, description="How long it must be back inside.")
+    priority: Priority = "medium"
+
+
+class NewLimit(Bounds):
+    model_config = example(reactor="R1", name="glucose", low=1.0, deadband=0.2, on_delay_s=900)
+
+    reactor: Name
+    name: Name = Field(
+        description="A prediction, a named variable, a forecast, or the trajectory's t2, dmodx, "
+        "deviation, maturity or ahead."
+    )
+    instrument: Name | None = Field(None, description="Where two serve the name.")
+    part: Part | None = Field(None, description="Where the name is in two parts of a result.")
+
+
+class _Fit(BaseModel):
+    batches: Names | None = Field(None, description="Exactly these, whatever their marks.")
+    reactor: Name | None = Field(None, description="Only this reactor's batches.")
+    product: Name | None = Field(None, description="Only this product's batches.")
+    instruments: Names | None = Field(None, description="Only these instruments' measurements.")
+
+
+class TrajectoryFit(_Fit):
+    model_config = example(variables=["glucose", "lactate", "pH"], components=2)
+
+    variables: Names | None = Field(None, description="Predictions and named variables; else all.")
+    spectra: StrictBool = Field(False, description="Read whole spectra instead.")
+    recipe: str | None = Field(None, description="For spectra: the text of a recipe file.")
+    time_unit: Literal["s", "min", "h", "d"] = "h"
+    components: int | None = Field(None, ge=1, le=1000)
+    align: Literal["time", "maturity"] = "time"
+    max_age: Figures = Field({}, description="By input: how long a value stands, in `time_unit`.")
+    false_alarm_rate: Figure = Field(0.05, gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_input(self) -> Self:
+        if self.spectra and self.variables:
+            raise ValueError("a trajectory reads spectra or variables: keep one")
+        return self
+
+
+class OutcomeFit(_Fit):
+    model_config = example(trajectory="5d1c09be44a7", targets=["titer"], conditions=["seed"])
+
+    trajectory: Name = Field(description="The model whose scores are used.")
+    targets: Names = Field(description="Names in the batches' `outcome`.")
+    conditions: list[Name] = Field([], description="Names in the batches' `conditions`.")
+    units: dict[Name, Name] = {}
+    interval_s: Seconds | None = Field(None, gt=0, description="If the trajectory counts samples.")

@@ -52,8 +52,12 @@ def answer(document: Any, status: int = 200) -> Response:
 
 
 def page(
-    rows: Sequence[T], limit: int, cursor: Callable[[T], object], to_json: Callable[[T], Any]
+    rows: Sequence[T],
+    limit: int,
+    cursor: Callable[[T], object],
+    to_json: Callable[[T], Any],
+    **more: Any,
 ) -> Response:
     """A list answer from up to `limit` + 1 rows; the spare one shows that more follow."""
     following = str(cursor(rows[limit - 1])) if len(rows) > limit else None
-    return answer({"items": [to_json(row) for row in rows[:limit]], "next": following})
+    return answer({"items": [to_json(row) for row in rows[:limit]], "next": following, **more})

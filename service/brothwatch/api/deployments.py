@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from brothwatch.api import bodies, documents
 from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, Number, TheEngine, Who, answer, page
 from brothwatch.engine import deployments
+from brothwatch.engine.binding import Wish
 from brothwatch.engine.deployments import deployment_json
 from brothwatch.store.records import Deployment
 
@@ -22,7 +23,7 @@ async def deploy(body: bodies.NewDeployment, engine: TheEngine, who: Who) -> Res
     """
     # Read here, so that the writer finds it ready and no measurement waits for a large file.
     await engine.read(lambda store: engine.library.model(store, body.model))
-    wish = deployments.Wish(**body.model_dump())
+    wish = Wish(**body.model_dump())
     deployment = await engine.writer.run(lambda turn: deployments.deploy(turn, who, wish))
     return answer(deployment_json(deployment), 201)
 

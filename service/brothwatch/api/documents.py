@@ -6,7 +6,8 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from brothwatch.api.bodies import example
-from brothwatch.store.records import Mode
+from brothwatch.engine.jobs import JobState
+from brothwatch.store.records import AlarmKind, AlarmState, Mode, Part, Priority
 from brothwatch_drivers.driver import Health
 from brothwatch_models.quality import Quality
 
@@ -73,6 +74,74 @@ class Predictions(Document):
     predictions: dict[str, Prediction]
 
 
+class Band(Document):
+    value: float | None = shown(1.9)
+    mean: float | None = shown(1.2, about="Of the good batches at this time.")
+    low: float | None = shown(0.3)
+    high: float | None = shown(2.1)
+
+
+class Trajectory(BaseModel):
+    """How a result compares with the good batches. Values are null where it cannot be judged."""
+
+    quality: Quality
+    reasons: list[str] = shown([])
+    time: float | None = shown(96.5, about="Batch time.")
+    time_unit: str = shown("h")
+    scores: list[Band]
+    maturity: float | None = shown(94.1, about="The batch time that the inputs look like.")
+    ahead: float | None = shown(-2.0, about="Against the average batch; negative is behind.")
+    t2: float | None = shown(1.4)
+    t2_limit: float = shown(9.4)
+    dmodx: float | None = shown(0.9)
+    dmodx_limit: float | None = shown(2.2)
+    deviation: float | None = shown(1.7, about="The calibrated monitor.")
+    deviation_limit: float = shown(4.6)
+    inputs: dict[str, list[Any]] = shown(
+        {"names": ["glucose"], "value": [2.4], "mean": [2.6], "low": [1.9], "high": [3.3]}
+    )
+    model: str = shown("5d1c09be44a7")
+
+
+class Forecast(BaseModel):
+    value: float | None = shown(3.9)
+    low: float | None = shown(3.4)
+    high: float | None = shown(4.4)
+    unit: str | None = shown("g/L")
+    quality: Quality
+    reasons: list[str] = shown([])
+    model: str = shown("c07e52a1d9f3")
+
+
+class Contribution(Document):
+    variable: str = shown("acetate")
+    value: float = shown(5.2, about="Its signed size.")
+    observed: float = shown(81.0)
+    expected: float = shown(62.5)
+    unit: str | None = shown("mmol/L")
+
+
+class Contributions(Document):
+    result: int = shown(412)
+    model: str = shown("5d1c09be44a7")
+    score: int | None = shown(None)
+    contributions: list[Contribution]
+
+
+class Tunnels(BaseModel):
+    align: Literal["time", "maturity"]
+    time_unit: str = shown("h")
+    k: float = shown(3)
+    grid: list[float] = shown([0, 1])
+    scores: list[dict[str, list[float | None]]] = shown(
+        [{"mean": [-2, -1], "low": [-3, -2], "high": [-1, 0]}]
+    )
+    inputs: dict[str, dict[str, Any]] = shown(
+        {"pH": {"unit": None, "mean": [7.1, 7], "low": [7, 6.9], "high": [7.2, 7.1]}}
+    )
+    deviation_limit: float = shown(4.6)
+
+
 class Receipt(Document):
     received_at: datetime
     counter: int | None = shown(412)
@@ -88,7 +157,8 @@ class Result(Predictions):
     reactor: str = shown("R1")
     batch: str | None = shown("B17")
     time: datetime
-    trajectory: None
+    trajectory: Trajectory | None
+    outcome: dict[str, Forecast] = shown({}, about="Forecasts of how the batch will end.")
     variables: dict[str, Variable] = shown({}, about="Of an instrument with named variables.")
     late: bool = shown(False, about="Older than the instrument's newest when it arrived.")
     revision: int = shown(1)
@@ -131,6 +201,8 @@ class Output(Document):
     deployment: int = shown(1)
     mode: Mode
     predictions: dict[str, Prediction] = {}
+    trajectory: Trajectory | None = None
+    outcome: dict[str, Forecast] = {}
 
 
 class _AlongAxis(Document):
@@ -168,7 +240,7 @@ class Trends(Document):
 
 
 class Aged(Document):
-    time: datetime | None = Field(description="Of the newest measurement.")
+    measured_at: datetime | None = Field(description="Of the newest measurement.")
     age_s: float | None = shown(41.5)
 
 
@@ -177,7 +249,15 @@ class LiveVariable(Variable, Aged):
 
 
 class LivePrediction(Prediction, Aged):
-    instrument: str = shown("raman-1")
+    instrument: str | None = shown("raman-1")
+
+
+class LiveTrajectory(Trajectory, Aged):
+    instrument: str | None = shown("raman-1")
+
+
+class LiveForecast(Forecast, Aged):
+    instrument: str | None = shown("raman-1")
 
 
 class Instrument(Aged):
@@ -209,6 +289,8 @@ class Latest(Document):
     time: datetime = Field(description="The service's clock.")
     batch: str | None = shown("B17")
     predictions: dict[str, LivePrediction]
+    trajectory: LiveTrajectory | None = Field(description="Null when the batch is not monitored.")
+    outcome: dict[str, LiveForecast]
     instruments: list[Instrument]
 
 
@@ -241,6 +323,7 @@ class Deployment(Document):
     product: str | None = shown(None)
     names: dict[str, str] = shown({"glucose": "glucose"}, about="Each target's served name.")
     replaces: int | None = shown(None)
+    settings: dict[str, Any] = shown({"instruments": ["raman-1"], "units": {"glucose": "g/L"}})
     started_at: datetime
     ended_at: datetime | None = shown(None)
 
@@ -256,9 +339,79 @@ class Batch(Document):
     outcome: dict[str, float] = shown({})
 
 
+class Alarm(Document):
+    """One excursion."""
+
+    id: int = shown(3)
+    kind: AlarmKind
+    state: AlarmState
+    priority: Priority
+    active: bool = shown(True, about="Whether the excursion lasts.")
+    reactor: str = shown("R1")
+    instrument: str | None = shown(None)
+    batch: str | None = shown("B17")
+    name: str | None = shown(None, about="The value whose limit was passed.")
+    time: datetime = Field(description="Of the measurement that raised it, or the service's.")
+    result: int | None = shown(412)
+    message: str = shown("acetate is 5.2 SD above the average batch")
+    value: float | None = shown(5.2)
+    limit: float | None = shown(4.6)
+    unit: str | None = shown(None)
+    uncertain: bool = shown(False, about="Raised by uncertain input, and not confirmed since.")
+    contributions: list[Contribution]
+    returned_at: datetime | None = shown(None)
+    acknowledged_at: datetime | None = shown(None)
+    acknowledged_by: str | None = shown(None)
+    shelved_until: datetime | None = shown(None)
+
+
+class AlarmPage(Page[Alarm]):
+    event_id: int = shown(1290, about="The last event that this answer reflects.")
+
+
+class AlarmEntry(Document):
+    at: datetime
+    action: str = shown("acknowledged")
+    state: AlarmState = Field(description="After the action.")
+    who: str | None = shown("admin", about="Null where the service acted.")
+    comment: str | None = shown("Feed pump restarted.")
+
+
+class AlarmWithHistory(Alarm):
+    history: list[AlarmEntry]
+    event_id: int = shown(1290)
+
+
+class Limit(Document):
+    id: int = shown(1)
+    reactor: str = shown("R1")
+    part: Part
+    name: str = shown("glucose")
+    instrument: str | None = shown(None)
+    unit: str | None = shown("g/L")
+    high: float | None = shown(None)
+    low: float | None = shown(1.0)
+    deadband: float = shown(0.2)
+    on_delay_s: float = shown(900)
+    off_delay_s: float = shown(0)
+    priority: Priority
+    removed_at: datetime | None = shown(None)
+
+
+class Job(Document):
+    id: str = shown("4be1f0c27d93")
+    kind: Literal["trajectory", "outcome"]
+    who: str = shown("admin")
+    created_at: datetime
+    state: JobState
+    progress: float = shown(0.4, about="From 0 to 1.")
+    model: str | None = shown(None, about="Once it is done.")
+    error: str | None = shown(None, about="Why it failed.")
+
+
 class Event(Document):
     id: int = shown(1290)
-    type: Literal["result", "batch", "deployment", "gap", "staleness", "health"]
+    type: Literal["result", "alarm", "limit", "batch", "deployment", "gap", "staleness", "health"]
     data: dict[str, Any] = shown({"id": "B17", "reactor": "R1"}, about="As its own call gives it.")
 
 

@@ -12,7 +12,7 @@ from brothwatch.engine.clock import to_text
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.plant import Instrument
-from brothwatch.engine.scoring import Stored
+from brothwatch.engine.results import Stored
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Span
 from brothwatch_models.axis import Axis

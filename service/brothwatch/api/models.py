@@ -2,9 +2,9 @@
 
 import asyncio
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
 from brothwatch.api import bodies, documents, payload
@@ -12,12 +12,15 @@ from brothwatch.api.common import DEFAULT_LIMIT, AfterText, Limit, TheEngine, Wh
 from brothwatch.engine.deployments import add_model, model_json
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.library import model_file, unknown_model
-from brothwatch.engine.scoring import calibration, scorer_for
+from brothwatch.engine.predicting import scorer_for
 from brothwatch.store import Snapshot
 from brothwatch.store.records import StoredModel
 from brothwatch_models.axis import Axis
+from brothwatch_models.calibration import Calibration
 from brothwatch_models.errors import AxisMismatchError, InputError
 from brothwatch_models.model_file import load_model
+from brothwatch_models.trajectory import Trajectory
+from brothwatch_models.trajectory.backtest import TUNNEL_SD
 from brothwatch_models.validation import explain
 
 router = APIRouter(tags=["models"])
@@ -67,6 +70,16 @@ async def download_model(id: str, engine: TheEngine) -> Response:
     return Response(content, media_type="application/octet-stream")
 
 
+@router.get("/models/{id}/tunnels", response_model=documents.Tunnels)
+async def get_tunnels(
+    id: str, engine: TheEngine, k: Annotated[float, Query(gt=0, le=100)] = TUNNEL_SD
+) -> Response:
+    """A trajectory's mean ± `k` SD along the batch, for each score and each named input."""
+    return await engine.read(
+        lambda s: answer(engine.library.model_of(s, id, Trajectory).tunnels(k))
+    )
+
+
 @router.post(
     "/models/{id}/predict",
     response_model=documents.Predictions | list[documents.Predictions],
@@ -96,7 +109,7 @@ def _predict(engine: Engine, store: Snapshot, model_id: str, item: Any) -> dict[
         request = bodies.PredictRequest.model_validate(item)
     except ValidationError as error:
         raise InputError(explain(error.errors())) from None
-    model = calibration(engine.library, store, model_id)
+    model = engine.library.model_of(store, model_id, Calibration)
     axis = model.axis if request.points is None else Axis.line(request.points, request.unit)
     scorer = scorer_for(store, engine.library, model_id, axis)
     if len(scorer.mismatches) == len(model.targets):

@@ -9,7 +9,7 @@ from brothwatch.api.common import MAX_NUMBER, Number, TheEngine, answer
 from brothwatch.api.measurements import load_one
 from brothwatch.engine import results
 from brothwatch.engine.clock import to_text
-from brothwatch.engine.explaining import explain_prediction
+from brothwatch.engine.explaining import explain_prediction, explain_trajectory
 from brothwatch.store import Snapshot
 
 router = APIRouter(tags=["results"])
@@ -20,7 +20,7 @@ Target = Annotated[
 ]
 Shadow = Annotated[
     int | None,
-    Query(ge=1, le=MAX_NUMBER, description="A deployment, to look at a shadow's prediction."),
+    Query(ge=1, le=MAX_NUMBER, description="A deployment, to look at a shadow's output."),
 ]
 
 
@@ -88,3 +88,23 @@ async def get_contributions(
         )
     )
     return answer(about | {"q": explanation.q.tolist(), "t2": explanation.t2.tolist()})
+
+
+@router.get("/results/{id}/trajectory/contributions", response_model=documents.Contributions)
+async def get_trajectory_contributions(
+    id: Number,
+    engine: TheEngine,
+    score: Annotated[int | None, Query(description="A score, counted from 1.")] = None,
+    deployment: Shadow = None,
+) -> Response:
+    """Why a result is unlike the average batch at its time, largest contribution first.
+
+    Each input's distance in standard deviations, or with `score` its share in that score's.
+    """
+    return await engine.read(
+        lambda store: answer(
+            explain_trajectory(
+                store, engine.library, engine.plant, load_one(engine, store, id), score, deployment
+            )
+        )
+    )

@@ -13,12 +13,18 @@ from rich.console import Console
 from rich.progress import Progress
 
 from brothwatch.client import Client, ServiceError
-from brothwatch.engine.clock import SECOND, parse_time, refuse_future, to_micros, to_text
+from brothwatch.engine.clock import (
+    SECOND,
+    SECONDS_IN,
+    parse_time,
+    refuse_future,
+    to_micros,
+    to_text,
+)
 from brothwatch_drivers.formats import Spectra, Table, read_spectra, read_variables
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 
-_SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
 _VALUES_A_REQUEST = 100_000
 _ROWS_A_REQUEST = 500
 
@@ -61,7 +67,7 @@ class Timing:
             return [round(index * interval * SECOND) for index in range(len(rows))], False
         stamps: list[int | None]
         try:
-            elapsed = table.numbers(column) * _SECONDS_IN[self.unit] * SECOND
+            elapsed = table.numbers(column) * SECONDS_IN[self.unit] * SECOND
             stamps, are_dates = [round(t) if np.isfinite(t) else None for t in elapsed], False
         except InputError:
             dates = table.times(column, self.timezone)

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from brothwatch.engine.alarms.lifecycle import withdraw
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
+from brothwatch.engine.following import alarm_prefix
 from brothwatch.engine.rescoring import rescore
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
@@ -62,6 +64,8 @@ def end(turn: Turn, who: str, batch_id: str, ended_at: int | None) -> Batch:
     batch = replace(batch, ended_at=turn.now if ended_at is None else ended_at)
     _check_times(turn, batch)
     _save(turn, who, batch, "end")
+    for deployment in turn.state.in_force[batch.reactor]:
+        withdraw(turn, alarm_prefix(deployment, batch), "the batch ended")
     rescore(turn, Span(batch.reactor, start=batch.ended_at))
     return batch
 
@@ -96,5 +100,7 @@ def _check_times(turn: Turn, batch: Batch) -> None:
 
 def _save(turn: Turn, who: str, batch: Batch, action: str) -> None:
     turn.store.change(batch, action=action, who=who, at=turn.now)
-    turn.state.load_batches(turn.store)
+    state = turn.state
+    state.load_batches(turn.store)
+    state.followers = {key: each for key, each in state.followers.items() if key[1] != batch.key}
     turn.emit("batch", batch.reactor, batch_json(batch))

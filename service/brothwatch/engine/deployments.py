@@ -1,32 +1,17 @@
 """Storing models and putting them to work."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
+from brothwatch.engine.alarms.lifecycle import withdraw
+from brothwatch.engine.binding import Wish, bind
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
-from brothwatch.engine.plant import Instrument
+from brothwatch.engine.following import alarm_prefix
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Deployment, Mode, StoredModel
-from brothwatch_models.axis import Axis
-from brothwatch_models.calibration import Calibration
-from brothwatch_models.errors import AxisMismatchError, InputError
+from brothwatch.store.records import Deployment, StoredModel
 from brothwatch_models.model_file import Model, model_id
-
-
-@dataclass(frozen=True)
-class Wish:
-    """A deployment as a user asks for it."""
-
-    model: str
-    instrument: str | None = None
-    reactor: str | None = None
-    mode: Mode = "live"
-    product: str | None = None
-    replaces: int | None = None
-    names: Mapping[str, str] = field(default_factory=dict)
 
 
 def model_json(model: StoredModel) -> dict[str, Any]:
@@ -37,6 +22,7 @@ def deployment_json(deployment: Deployment) -> dict[str, Any]:
     keys = ("id", "model", "kind", "reactor", "instrument", "mode", "product", "names", "replaces")
     return {
         **{key: getattr(deployment, key) for key in keys},
+        "settings": {key: each for key, each in deployment.settings.items() if key != "blank"},
         "started_at": to_text(deployment.started_at),
         "ended_at": to_text(deployment.ended_at),
     }
@@ -63,18 +49,13 @@ def deploy(turn: Turn, who: str, wish: Wish) -> Deployment:
     """Start a deployment with the next measurement, and end the one it replaces with the last."""
     state = turn.state
     model = state.library.model(turn.store, wish.model)
-    instrument = _instrument(turn, wish)
-    names, settings = _calibration_setup(turn, model, instrument, wish)
     deployment = Deployment(
         id=turn.store.last_id("deployments") + 1,
         model=wish.model,
         kind=model.kind,
-        reactor=instrument.reactor,
-        instrument=instrument.id,
+        **bind(turn, model, wish)._asdict(),
         mode=wish.mode,
         product=wish.product,
-        names=names,
-        settings=settings,
         replaces=wish.replaces,
         started_at=turn.now,
         after_measurement=state.last_measurement,
@@ -96,13 +77,8 @@ def end(turn: Turn, who: str, deployment_id: int) -> Deployment:
         )
     ended = replace(deployment, ended_at=turn.now, last_measurement=turn.state.last_measurement)
     _save(turn, who, ended, "end")
+    withdraw(turn, alarm_prefix(ended), f"deployment {ended.id} ended")
     return ended
-
-
-def known_axis(turn: Turn, instrument: Instrument) -> Axis | None:
-    """The axis in the plant file, or else that of the instrument's newest measurement."""
-    newest = turn.state.newest[instrument.id]
-    return instrument.axis or (newest and turn.state.library.axis(turn.store, newest.axis))
 
 
 def _save(turn: Turn, who: str, deployment: Deployment, action: str) -> None:
@@ -111,47 +87,16 @@ def _save(turn: Turn, who: str, deployment: Deployment, action: str) -> None:
     turn.emit("deployment", deployment.reactor, deployment_json(deployment))
 
 
-def _instrument(turn: Turn, wish: Wish) -> Instrument:
-    if wish.instrument is None:
-        raise InputError('a calibration reads one instrument: name it with "instrument"')
-    instrument = turn.state.plant.instrument(wish.instrument)
-    if wish.reactor not in (None, instrument.reactor):
-        raise InputError(
-            f"instrument {instrument.id!r} is on reactor {instrument.reactor!r}, not "
-            f'{wish.reactor!r}: leave out "reactor"'
-        )
-    return instrument
-
-
-def _calibration_setup(
-    turn: Turn, model: Calibration, instrument: Instrument, wish: Wish
-) -> tuple[dict[str, str], dict[str, Any]]:
-    if axis := known_axis(turn, instrument):
-        for target, cause in model.scorer(axis).mismatches.items():
-            raise AxisMismatchError(
-                f"model {wish.model} cannot predict {target} from instrument "
-                f"{instrument.id!r}: {cause}"
-            )
-    if unknown := sorted(set(wish.names) - set(model.targets)):
-        raise InputError(
-            f"names: model {wish.model} has no target {unknown[0]!r}: "
-            f"use one of {', '.join(model.targets)}"
-        )
-    names = {target: wish.names.get(target, target) for target in model.targets}
-    if len(set(names.values())) < len(names):
-        raise InputError(f"names: two targets would share a name in {names}: give each its own")
-    return names, {"units": {name: target.unit for name, target in model.targets.items()}}
-
-
 def _refuse_rivals(turn: Turn, new: Deployment) -> None:
+    renaming = "" if new.kind == "trajectory" else ' serve it under another name with "names",'
     for other in turn.state.in_force[new.reactor]:
         rival = (other.mode, new.mode, other.kind) == ("live", "live", new.kind)
         shared = set(other.names.values()) & set(new.names.values())
         if rival and shared and other.product == new.product and other.id != new.replaces:
             raise ConflictError(
                 f"deployment {other.id} already serves {', '.join(sorted(shared))} on reactor "
-                f'{new.reactor!r}: add "replaces": {other.id}, serve the target under another '
-                'name with "names", or deploy with "mode": "shadow"'
+                f'{new.reactor!r}: add "replaces": {other.id},{renaming} '
+                'or deploy with "mode": "shadow"'
             )
 
 

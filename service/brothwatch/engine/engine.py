@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from brothwatch.engine import access, freshness
+from brothwatch.engine.alarms import instruments, lifecycle
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.errors import OverloadedError
 from brothwatch.engine.feed import Feed
 from brothwatch.engine.ingest import Delivery
+from brothwatch.engine.jobs import Jobs
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.engine.polling import EngineSink
@@ -38,6 +40,7 @@ class Engine:
         self.writer = Writer(
             store, clock, lambda snapshot: State(snapshot, plant, self.library), self.feed.publish
         )
+        self.jobs = Jobs(store.url, self.writer, clock)
         self._principals: dict[str, Principal] = {}
 
     async def set_up_access(self, admin_token: str | None) -> str | None:
@@ -78,6 +81,9 @@ def _review(turn: Turn) -> None:
     turn.store.last_id("events")
     for instrument in turn.state.plant.instruments.values():
         freshness.review(turn, instrument)
+        instruments.on_tick(turn, instrument)
+    instruments.withdraw_departed(turn)
+    lifecycle.expire_shelves(turn)
 
 
 async def _keep_ticking(engine: Engine) -> None:
@@ -108,4 +114,5 @@ async def running(plant: Plant, store: Store, clock: Clock = system_clock) -> As
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        await engine.jobs.close()
         await engine.writer.close()

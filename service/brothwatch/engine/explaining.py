@@ -1,15 +1,20 @@
-"""Looking inside a stored prediction, with the model that made it."""
+"""Looking inside a stored result, with the model that made it."""
 
 from typing import Any
 
 from brothwatch.engine.deployments import find_deployment
 from brothwatch.engine.errors import NotFoundError
+from brothwatch.engine.following import monitor_before
+from brothwatch.engine.inputs import Inputs
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Plant
-from brothwatch.engine.scoring import Stored, scorer_for, usable_values
+from brothwatch.engine.predicting import scorer_for, usable_values
+from brothwatch.engine.results import Stored, read_results
 from brothwatch.store import Snapshot
+from brothwatch.store.records import Header, Output
 from brothwatch_models.calibration import Explanation
 from brothwatch_models.errors import InputError
+from brothwatch_models.trajectory import Trajectory
 
 
 def explain_prediction(
@@ -24,8 +29,7 @@ def explain_prediction(
     header = stored.header
     made_by = {
         served: output.deployment
-        for output in store.outputs([header])[header.id]
-        if (output.served if deployment_id is None else output.deployment == deployment_id)
+        for output in _outputs(store, header, deployment_id)
         for served in output.body.get("predictions", ())
     }
     if name is None and len(made_by) > 1:
@@ -43,3 +47,40 @@ def explain_prediction(
     explanation = scorer.explain(usable_values(stored), target, stored.values.dark)
     about = {"result": header.id, "target": name, "model": deployment.model}
     return about | {"axis": explanation.axis.to_json()}, explanation
+
+
+def explain_trajectory(
+    store: Snapshot,
+    library: Library,
+    plant: Plant,
+    stored: Stored,
+    score: int | None,
+    deployment_id: int | None,
+) -> dict[str, Any]:
+    """A result's contributions against the average batch: by plain distance, or to one score."""
+    header = stored.header
+    outputs = [each for each in _outputs(store, header, deployment_id) if "trajectory" in each.body]
+    if not outputs:
+        raise NotFoundError(f"result {header.id} has no trajectory: no such model scored it")
+    served = outputs[0].body["trajectory"]
+    batches = store.batches_overlapping(header.reactor, header.time, header.time)
+    if served["quality"] == "bad" or not batches:
+        raise InputError(
+            f"result {header.id} has no contributions, as its trajectory is bad: "
+            + "; ".join(served["reasons"])
+        )
+    deployment = find_deployment(store, outputs[0].deployment)
+    model, inputs = library.model_of(store, deployment.model, Trajectory), Inputs(deployment, plant)
+    monitor = monitor_before(store, library, model, deployment, inputs, batches[0], header)
+    monitor.step(inputs.row(batches[0], stored, read_results(store, library, [header])[0]))
+    about = {"result": header.id, "model": deployment.model, "score": score}
+    return about | {"contributions": monitor.contributions(score)}
+
+
+def _outputs(store: Snapshot, header: Header, deployment_id: int | None) -> list[Output]:
+    """The live outputs of a measurement, or that of one deployment."""
+    return [
+        output
+        for output in store.outputs([header])[header.id]
+        if (output.served if deployment_id is None else output.deployment == deployment_id)
+    ]

@@ -43,8 +43,10 @@ def review(turn: Turn, instrument: Instrument) -> None:
 
 def set_health(turn: Turn, instrument: Instrument, health: Health, message: str) -> None:
     """Keep what a driver says of its instrument, and tell subscribers if it is news."""
+    old = turn.recall(health_key(instrument.id)) or {"health": None}
     report: dict[str, Any] = {"health": health, "message": message}
-    if turn.recall(health_key(instrument.id)) != report:
-        turn.remember(health_key(instrument.id), report)
+    if old | report != old:
+        since = old["since"] if old["health"] == health else turn.now
+        turn.remember(health_key(instrument.id), report | {"since": since})
         data = {"instrument": instrument.id, "reactor": instrument.reactor, **report}
         turn.emit("health", instrument.reactor, data)

@@ -22,7 +22,7 @@ def record_gap(
     newest = turn.state.newest[instrument.id]
     started_at = newest.time if newest else None
     gap = Gap(turn.store.last_id("gaps") + 1, instrument.id, started_at, ended_at, missed, reason)
-    turn.store.add_gap(gap)
+    turn.store.add(gap)
     turn.emit("gap", instrument.reactor, gap_json(gap))
 
 

@@ -8,6 +8,8 @@ import orjson
 
 from brothwatch.engine import admission, freshness, gaps, results, scoring
 from brothwatch.engine.admission import New
+from brothwatch.engine.alarms import instruments, lifecycle, limits
+from brothwatch.engine.alarms.conditions import Moment
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn, batch_at
 from brothwatch.store.records import Header, Values
@@ -79,17 +81,32 @@ def _answer(turn: Turn, delivery: Delivery, entry: New | Header, taken: set[int]
         state.newest[instrument.id] = header
 
     batch = batch_at(state.batches[header.reactor], header.time)
-    outputs = scoring.score(turn, stored, batch, state.in_force[header.reactor])
-    scoring.keep(turn, header, batch, outputs)
-
-    variables = results.variables_json(stored)
-    result = results.result_json(header, batch.id if batch else None, outputs, variables)
-    answer = orjson.dumps(result)
+    scored = scoring.score(turn, stored, batch, state.in_force[header.reactor])
+    scoring.keep(turn, header, scored)
+    answer = orjson.dumps(scored.result)
     turn.emit("result", header.reactor, answer)
+
+    if not header.late:
+        moment = Moment(header.time, batch, header.id)
+        fault = _reported_fault(header) or scored.fault
+        instruments.on_measurement(turn, instrument, moment, fault, entry.clock_fault)
+        for source, finding in scored.findings:
+            lifecycle.judge(turn, source, finding, moment)
+        limits.on_result(turn, scored.result, moment)
     return answer
 
 
-def _store(turn: Turn, delivery: Delivery, new: New) -> scoring.Stored:
+def _reported_fault(header: Header) -> str | None:
+    if header.details is None:
+        return None
+    if header.quality == "bad":
+        return "; ".join(header.details["reasons"])
+    verdicts = header.detail("variable_quality", {})
+    failed = [name for name, quality in verdicts.items() if quality == "bad"]
+    return f"the instrument calls {', '.join(failed)} bad" if failed else None
+
+
+def _store(turn: Turn, delivery: Delivery, new: New) -> results.Stored:
     state, measurement, axis = turn.state, new.measurement, new.measurement.axis
     if axis.digest not in state.stored_axes:
         turn.store.add_axis(axis.digest, axis.to_json())
@@ -120,4 +137,4 @@ def _store(turn: Turn, delivery: Delivery, new: New) -> scoring.Stored:
     )
     values = Values(measurement.values, measurement.dark)
     turn.store.add_measurement(header, values)
-    return scoring.Stored(header, axis, values)
+    return results.Stored(header, axis, values)

@@ -5,10 +5,11 @@ from typing import Any
 
 from brothwatch.engine import freshness
 from brothwatch.engine.clock import SECOND, to_text
+from brothwatch.engine.following import NO_BATCH
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Reactor
-from brothwatch.engine.results import read_results
-from brothwatch.engine.scoring import at_work, no_prediction
+from brothwatch.engine.results import add_output, read_results
+from brothwatch.engine.scoring import at_work, no_output
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Span
 from brothwatch_models.quality import Quality, worst
@@ -23,7 +24,10 @@ class Newest:
         self.result = read_results(store, library, [self.header])[0] if self.header else None
         self.axis = instrument.axis or (self.header and library.axis(store, self.header.axis))
         report = store.state(freshness.health_key(instrument.id)) if instrument.poller else None
-        self.report = report or {"health": None, "message": ""}
+        self.report = {
+            "health": report and report["health"],
+            "message": report["message"] if report else "",
+        }
         self.age = None if self.header is None else max(now - self.header.time, 0)
         self.quality: Quality = "bad"
         self.reasons = ["the instrument has sent no measurement yet"]
@@ -38,18 +42,20 @@ class Newest:
 
     def stamp(self) -> dict[str, Any]:
         return {
-            "time": self.result["time"] if self.result else None,
+            "measured_at": self.result["time"] if self.result else None,
             "age_s": None if self.age is None else self.age / SECOND,
         }
 
-    def aged(self, served: Mapping[str, Any]) -> dict[str, Any]:
-        """A value of the newest result as it stands now."""
-        live = {**served, "instrument": self.instrument.id, **self.stamp()}
-        live["quality"] = worst(served["quality"], self.quality)
-        live["reasons"] = [*self.reasons, *served["reasons"]]
-        if live["quality"] == "bad":
-            live |= {key: None for key in ("value", "low", "high") if key in live}
-        return live
+    def aged(self, served: Mapping[str, Any], blank: Mapping[str, Any]) -> dict[str, Any]:
+        """A value of the newest result as it stands now. `blank` overwrites an expired one."""
+        return {
+            **served,
+            **(blank if self.quality == "bad" else {}),
+            "quality": worst(served["quality"], self.quality),
+            "reasons": [*self.reasons, *served["reasons"]],
+            "instrument": self.instrument.id,
+            **self.stamp(),
+        }
 
     def to_json(self) -> dict[str, Any]:
         variables = self.result["variables"] if self.result else {}
@@ -63,7 +69,9 @@ class Newest:
             "quality": worst(self.quality, self.header.quality if self.header else "bad"),
             "reasons": self.reasons + (self.header.detail("reasons", []) if self.header else []),
             "result": self.header.id if self.header else None,
-            "variables": {name: self.aged(served) for name, served in variables.items()},
+            "variables": {
+                name: self.aged(served, {"value": None}) for name, served in variables.items()
+            },
         }
 
 
@@ -76,32 +84,50 @@ def latest(store: Snapshot, library: Library, reactor: Reactor, now: int) -> dic
     newest = {each.id: Newest(store, library, each, now) for each in reactor.instruments}
     live = store.records(Deployment, reactor=reactor.id, mode="live")
     in_force = [each for each in live if each.ended_at is None]
-    predictions = {}
-    for deployment, names in at_work(in_force, batch.product if batch else None):
-        for target, name in names.items():
-            source = newest.get(deployment.instrument or "")
-            predictions[name] = _prediction(source, deployment, target, name, live)
-    return {
+    answer = {
         "reactor": reactor.id,
         "event_id": store.last_id("events"),
         "time": to_text(now),
         "batch": batch.id if batch else None,
-        "predictions": predictions,
+        "predictions": {},
+        "trajectory": None,
+        "outcome": {},
         "instruments": [each.to_json() for each in newest.values()],
     }
+    for deployment, names in at_work(in_force, batch.product if batch else None):
+        # Until the next measurement, the values of the model that this one replaced stand.
+        models = {
+            deployment.model,
+            *(each.model for each in live if each.id == deployment.replaces),
+        }
+        sources = [newest[each] for each in deployment.settings["instruments"] if each in newest]
+        source = max(sources, key=lambda each: each.header.time if each.header else 0, default=None)
+        add_output(answer, _live_output(source, deployment, names, models, batch))
+    return answer
 
 
-def _prediction(
-    source: Newest | None, deployment: Deployment, target: str, name: str, live: list[Deployment]
+def _live_output(
+    source: Newest | None,
+    deployment: Deployment,
+    names: Mapping[str, str],
+    models: set[str],
+    batch: Batch | None,
 ) -> dict[str, Any]:
-    unit = deployment.settings["units"][target]
+    result = source.result if source else None
+    reasons = ["waiting for a measurement to score"] if result else []
     if source is None:
-        gone = no_prediction(deployment.model, unit, ["its instrument has left the reactor"])
-        return gone | {"instrument": deployment.instrument, "time": None, "age_s": None}
-    # Until the next spectrum, the value of the model that this one replaced stands.
-    models = {deployment.model} | {each.model for each in live if each.id == deployment.replaces}
-    served = source.result["predictions"].get(name) if source.result else None
-    if served is None or served["model"] not in models:
-        waiting = ["waiting for a measurement to score"] if source.result else []
-        served = no_prediction(deployment.model, unit, waiting)
-    return source.aged(served)
+        reasons = ["its instrument has left the reactor"]
+    elif deployment.kind != "calibration" and not (
+        batch and result and result["batch"] == batch.id
+    ):
+        result, reasons = None, reasons if batch else [NO_BATCH]
+    ((part, blank),) = no_output(deployment, names, reasons).items()
+
+    def live(served: Mapping[str, Any] | None, blank: Mapping[str, Any]) -> dict[str, Any]:
+        if source is None:
+            return {**blank, "instrument": None, "measured_at": None, "age_s": None}
+        return source.aged(served if served and served["model"] in models else blank, blank)
+
+    if part == "trajectory":
+        return {part: live(result and result[part], blank)}
+    return {part: {name: live(result and result[part].get(name), blank[name]) for name in blank}}

@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 from brothwatch.engine.errors import NotFoundError
 from brothwatch.store import Snapshot
 from brothwatch_models.axis import Axis
+from brothwatch_models.errors import InputError
 from brothwatch_models.model_file import Model, load_model
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Model)
 
 
 class Recent:
@@ -43,6 +45,12 @@ class Library:
 
     def model(self, store: Snapshot, model_id: str) -> Model:
         return self._models.get(model_id, lambda: load_model(model_file(store, model_id)))
+
+    def model_of(self, store: Snapshot, model_id: str, kind: type[M]) -> M:
+        model = self.model(store, model_id)
+        if not isinstance(model, kind):
+            raise InputError(f"model {model_id} is of kind {model.kind}: this needs a {kind.kind}")
+        return model
 
     def axis(self, store: Snapshot, digest: str) -> Axis:
         return self._axes.get(digest, lambda: Axis.from_json(store.axis(digest)))

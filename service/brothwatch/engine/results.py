@@ -1,25 +1,35 @@
 """The result of a measurement: what the live models made of it."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import NotFoundError
 from brothwatch.engine.library import Library
-from brothwatch.engine.scoring import Stored
 from brothwatch.engine.state import batch_at
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Header, Output, Span
+from brothwatch.store.records import Header, Span, Values
+from brothwatch_models.axis import Axis
 from brothwatch_models.quality import worst
 
 Result = dict[str, Any]
 
 
-def result_json(
-    header: Header, batch: str | None, outputs: Iterable[Output], variables: dict[str, Any]
-) -> Result:
-    result: Result = {
+_LEFT_OUT = "the value is missing"
+
+
+class Stored(NamedTuple):
+    """A measurement as the store has it."""
+
+    header: Header
+    axis: Axis
+    values: Values
+
+
+def bare_result(header: Header, batch: str | None, variables: dict[str, Any]) -> Result:
+    """A result before any model has added to it."""
+    return {
         "id": header.id,
         "instrument": header.instrument,
         "reactor": header.reactor,
@@ -27,6 +37,7 @@ def result_json(
         "time": to_text(header.time),
         "predictions": {},
         "trajectory": None,
+        "outcome": {},
         "variables": variables,
         "late": header.late,
         "revision": header.revision,
@@ -37,10 +48,22 @@ def result_json(
             "reasons": header.detail("reasons", []),
         },
     }
-    for output in outputs:
-        if output.served:
-            result["predictions"].update(output.body["predictions"])
-    return result
+
+
+def add_output(result: Result, body: Mapping[str, Any]) -> None:
+    """Add what a live deployment made."""
+    for part, served in body.items():
+        if part == "trajectory":
+            result[part] = served
+        else:
+            result[part].update(served)
+
+
+def was_left_out(header: Header, served: Mapping[str, Any]) -> bool:
+    """Whether a measurement just has no value for a variable, and nobody calls that bad."""
+    return (
+        served["value"] is None and header.quality != "bad" and served["reasons"][-1] == _LEFT_OUT
+    )
 
 
 def variables_json(stored: Stored) -> dict[str, Any]:
@@ -56,8 +79,8 @@ def variables_json(stored: Stored) -> dict[str, Any]:
     ):
         own = verdicts.get(name, "good")
         reasons = [] if own == "good" else [f"the instrument calls it {own}"]
-        if not math.isfinite(value):
-            own, reasons = "bad", ["the value is missing"]
+        if own != "bad" and not math.isfinite(value):
+            own, reasons = "bad", [_LEFT_OUT if math.isnan(value) else "the value is infinite"]
         quality = worst(header.quality, own)
         variables[name] = {
             "value": None if quality == "bad" else value,
@@ -97,14 +120,11 @@ def read_results(store: Snapshot, library: Library, headers: Sequence[Header]) -
     results = []
     for header in headers:
         batch = batch_at(batches[header.reactor], header.time)
-        results.append(
-            result_json(
-                header,
-                batch.id if batch else None,
-                outputs[header.id],
-                variables.get(header.id, {}),
-            )
-        )
+        result = bare_result(header, batch.id if batch else None, variables.get(header.id, {}))
+        for output in outputs[header.id]:
+            if output.served:
+                add_output(result, output.body)
+        results.append(result)
     return results
 
 

@@ -1,32 +1,32 @@
-"""Applying the deployments in force to one measurement."""
+"""One measurement through the deployments in force: calibrations first, then what reads them."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from dataclasses import dataclass, field
+from typing import Any
 
 from brothwatch import __version__
-from brothwatch.engine.library import Library
+from brothwatch.engine import following, predicting, results
+from brothwatch.engine.alarms.conditions import NORMAL, Finding, Source
+from brothwatch.engine.results import Result, Stored
 from brothwatch.engine.state import Turn
-from brothwatch.store import Snapshot, StoreFailure
-from brothwatch.store.records import Batch, Deployment, Header, Output, Revision, Values
-from brothwatch_models.axis import Axis
-from brothwatch_models.calibration import Calibration, Scorer
-from brothwatch_models.errors import InputError
-from brothwatch_models.quality import worst
+from brothwatch.store import StoreFailure
+from brothwatch.store.records import Batch, Deployment, Header, Output, Revision
 
 log = logging.getLogger(__name__)
 
-_MOST_PREPARED = 500
+# One spectrum out of range is a cosmic ray or a bubble, and its quality already says so.
+OUT_OF_RANGE_IN_A_ROW = 3
 
 
-class Stored(NamedTuple):
-    """A measurement as the store has it."""
+@dataclass
+class Scored:
+    """All that scoring made of a measurement. `fault` says why a live model could not read it."""
 
-    header: Header
-    axis: Axis
-    values: Values
+    result: Result
+    outputs: list[Output] = field(default_factory=list)
+    findings: list[tuple[Source, Finding | None]] = field(default_factory=list)
+    fault: str | None = None
 
 
 def at_work(
@@ -35,6 +35,7 @@ def at_work(
     """Those of a reactor's deployments that apply to a product, each with the names it serves.
 
     A live deployment for the product itself takes a name over from one for all products.
+    Calibrations come first, since the others may read their predictions.
     """
     applying = [each for each in deployments if each.product in (None, product)]
     taken_over = {
@@ -44,7 +45,7 @@ def at_work(
         for name in each.names.values()
     }
     working = []
-    for each in applying:
+    for each in sorted(applying, key=lambda deployment: deployment.kind != "calibration"):
         names = each.names
         if taken_over and each.product is None and each.mode == "live":
             names = {t: name for t, name in names.items() if (each.kind, name) not in taken_over}
@@ -55,113 +56,65 @@ def at_work(
 
 def score(
     turn: Turn, stored: Stored, batch: Batch | None, deployments: Sequence[Deployment]
-) -> list[Output]:
-    """The outputs of a measurement, under the revision that its header names."""
+) -> Scored:
+    """Score a measurement, under the revision that its header names."""
     header = stored.header
-    return [
-        Output(
-            header.id,
-            header.revision,
-            deployment.id,
-            deployment.mode == "live",
-            {"predictions": _predictions(turn, stored, deployment, names)},
-        )
-        for deployment, names in at_work(deployments, batch.product if batch else None)
-        if deployment.instrument == header.instrument
-    ]
-
-
-def keep(turn: Turn, header: Header, batch: Batch | None, outputs: Sequence[Output]) -> None:
     batch_id = batch.id if batch else None
-    revision = Revision(header.id, header.revision, batch_id, turn.now, __version__)
-    turn.store.add_revision(revision, outputs)
-
-
-def calibration(library: Library, store: Snapshot, model_id: str) -> Calibration:
-    model = library.model(store, model_id)
-    if not isinstance(model, Calibration):
-        raise InputError(f"model {model_id} is a {model.kind} model: this needs a calibration")
-    return model
-
-
-def scorer_for(
-    store: Snapshot, library: Library, model_id: str, axis: Axis, saturation: float | None = None
-) -> Scorer:
-    return library.scorers.get(
-        (model_id, axis.digest, saturation),
-        lambda: calibration(library, store, model_id).scorer(axis, saturation),
-    )
-
-
-def usable_values(stored: Stored) -> np.ndarray[Any, Any]:
-    """The values, with each variable that the instrument calls bad made missing."""
-    verdicts = stored.header.detail("variable_quality", None)
-    if not verdicts:
-        return stored.values.values
-    bad = [verdicts.get(name) == "bad" for name in stored.axis.names]
-    return np.where(bad, np.nan, stored.values.values)
-
-
-def no_prediction(model: str, unit: str | None, reasons: Iterable[str]) -> dict[str, Any]:
-    return {
-        **dict.fromkeys(("value", "low", "high")),
-        "unit": unit,
-        "quality": "bad",
-        "reasons": list(reasons),
-        **dict.fromkeys(("t2", "t2_limit", "q", "q_limit")),
-        "model": model,
-    }
-
-
-def _predictions(
-    turn: Turn, stored: Stored, deployment: Deployment, names: Mapping[str, str]
-) -> dict[str, Any]:
-    header = stored.header
-    reasons: list[str] = header.detail("reasons", [])
-    if header.quality != "bad":
+    scored = Scored(results.bare_result(header, batch_id, results.variables_json(stored)))
+    for deployment, names in at_work(deployments, batch.product if batch else None):
+        if header.instrument not in deployment.settings["instruments"]:
+            continue
         try:
-            scorer, reads = _scorer(turn, stored, deployment.model)
-            predictions = scorer.score(usable_values(stored), stored.values.dark)
-        except InputError as error:
-            reasons = [f"the model cannot be used: {error}"]
+            body, findings, fault = _apply(turn, deployment, names, batch, stored, scored.result)
         except StoreFailure:
             raise
         except Exception as error:
             log.exception("Model %s failed on measurement %s", deployment.model, header.id)
-            reasons = [f"the model failed: {error!r}"]
-        else:
-            served = {name: predictions[target].to_json() for target, name in names.items()}
-            doubts = _doubts(header, reads)
-            for prediction in served.values():
-                prediction["model"] = deployment.model
-                if doubts:
-                    prediction["quality"] = worst(prediction["quality"], "uncertain")
-                    prediction["reasons"] = [*doubts, *prediction["reasons"]]
-            return served
-    units = deployment.settings["units"]
-    return {name: no_prediction(deployment.model, units[t], reasons) for t, name in names.items()}
+            body, findings, fault = _failed(deployment, names, f"the model failed: {error!r}")
+        live = deployment.mode == "live"
+        scored.outputs.append(Output(header.id, header.revision, deployment.id, live, body))
+        if live:
+            results.add_output(scored.result, body)
+            scored.findings += findings
+            scored.fault = scored.fault or fault
+    return scored
 
 
-def _doubts(header: Header, reads: Sequence[str]) -> list[str]:
-    """What the instrument itself holds against the values that a model reads."""
-    if header.details is None:
-        return []
-    verdicts = header.detail("variable_quality", {})
-    doubts = [f"{name} is uncertain" for name in reads if verdicts.get(name) == "uncertain"]
-    return [*header.detail("reasons", []), *doubts] if header.quality != "good" else doubts
+def keep(turn: Turn, header: Header, scored: Scored) -> None:
+    revision = Revision(header.id, header.revision, scored.result["batch"], turn.now, __version__)
+    turn.store.add_revision(revision, scored.outputs)
 
 
-def _scorer(turn: Turn, stored: Stored, model_id: str) -> tuple[Scorer, Sequence[str]]:
-    state = turn.state
-    saturation = state.plant.saturation(stored.header.instrument)
-    key = (model_id, stored.header.axis, saturation)
-    if key not in state.prepared:
-        if (
-            len(state.prepared) > _MOST_PREPARED
-        ):  # an instrument whose axis drifts with every spectrum
-            state.prepared.clear()
-        model = calibration(state.library, turn.store, model_id)
-        scorer = scorer_for(turn.store, state.library, model_id, stored.axis, saturation)
-        state.prepared[key] = (scorer, model.axis.names)
-    prepared: tuple[Scorer, Sequence[str]] = state.prepared[key]
-    return prepared
+def no_output(
+    deployment: Deployment, names: Mapping[str, str], reasons: list[str]
+) -> dict[str, Any]:
+    if deployment.kind == "calibration":
+        return {"predictions": predicting.no_predictions(deployment, names, reasons)}
+    return following.no_output(deployment, names, reasons)
+
+
+def _apply(
+    turn: Turn,
+    deployment: Deployment,
+    names: Mapping[str, str],
+    batch: Batch | None,
+    stored: Stored,
+    result: Result,
+) -> following.Followed:
+    if deployment.kind != "calibration":
+        followed = following.follow(turn, deployment, names, batch, stored, result)
+        return followed._replace(findings=(*followed.findings, (_range(deployment), NORMAL)))
+    predictions, finding, fault = predicting.predict(turn, deployment, names, stored)
+    return following.Followed({"predictions": predictions}, ((_range(deployment), finding),), fault)
+
+
+def _failed(deployment: Deployment, names: Mapping[str, str], reason: str) -> following.Followed:
+    finding = Finding(True, f"model {deployment.model} gives no value: {reason}")
+    body = no_output(deployment, names, [reason])
+    return following.Followed(body, ((_range(deployment), finding),))
+
+
+def _range(deployment: Deployment) -> Source:
+    key = f"{following.alarm_prefix(deployment)}range"
+    where = (deployment.reactor, deployment.instrument)
+    return Source(key, "model_out_of_range", "medium", *where, in_a_row=OUT_OF_RANGE_IN_A_ROW)

@@ -6,7 +6,7 @@ commit is undone.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -14,9 +14,10 @@ from typing import Any
 import orjson
 
 from brothwatch.engine.library import Library
-from brothwatch.engine.plant import Plant
+from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.store import Snapshot, Transaction
-from brothwatch.store.records import Batch, Deployment, Event, Header, Span
+from brothwatch.store.records import Alarm, Batch, Deployment, Event, Header, Limit, Span
+from brothwatch_models.axis import Axis
 
 _started_at = attrgetter("started_at")
 
@@ -33,8 +34,27 @@ class State:
         }
         self.stored_axes: set[str] = set()
         self.checkpoints: dict[str, Any] = {}
+        # By deployment id and batch key. One that is dropped comes back from its checkpoint.
+        self.followers: dict[tuple[int, int], Any] = {}
         self.load_batches(store)
         self.load_deployments(store)
+        self.load_limits(store)
+        # By source: the alarm that its next excursion or return would change.
+        self.alarms: dict[str, Alarm] = {}
+        for alarm in store.records(Alarm, state=["unacknowledged", "acknowledged", "shelved"]):
+            self.note_alarm(alarm)
+
+    def note_alarm(self, alarm: Alarm) -> None:
+        if alarm.active or alarm.state == "shelved":
+            self.alarms[alarm.source] = alarm
+        elif self.alarms.get(alarm.source, alarm).id == alarm.id:
+            self.alarms.pop(alarm.source, None)
+
+    def load_limits(self, store: Snapshot) -> None:
+        self.limits: dict[str, list[Limit]] = defaultdict(list)
+        for limit in store.records(Limit):
+            if limit.removed_at is None:
+                self.limits[limit.reactor].append(limit)
 
     def load_batches(self, store: Snapshot) -> None:
         self.batches: dict[str, list[Batch]] = defaultdict(list)
@@ -60,7 +80,7 @@ class Turn:
     state: State
     now: int
     events: list[Event] = field(default_factory=list)
-    _moved: set[str] = field(default_factory=set)
+    _moved: dict[str, Callable[[], Any]] = field(default_factory=dict)
 
     def emit(self, kind: str, reactor: str | None, data: Mapping[str, Any] | bytes) -> None:
         """Add an event, which goes out once the transaction has committed."""
@@ -69,6 +89,11 @@ class Turn:
         message = orjson.dumps({"id": self.state.last_event, "type": kind, "data": body})
         self.events.append(Event(self.state.last_event, reactor, message.decode()))
         self.store.add_event(self.events[-1])
+
+    def known_axis(self, instrument: Instrument) -> Axis | None:
+        """The axis in the plant file, or else that of the instrument's newest measurement."""
+        newest = self.state.newest[instrument.id]
+        return instrument.axis or (newest and self.state.library.axis(self.store, newest.axis))
 
     def recall(self, key: str) -> Any:
         """The checkpoint under a key, or None."""
@@ -79,11 +104,14 @@ class Turn:
     def remember(self, key: str, checkpoint: Any) -> None:
         """Set a checkpoint. However often it moves in a turn, it is written once."""
         self.state.checkpoints[key] = checkpoint
-        self._moved.add(key)
+        self._moved[key] = lambda: checkpoint
+
+    def save_at_commit(self, key: str, make: Callable[[], Any]) -> None:
+        """Write the checkpoint of something that keeps its own state in memory."""
+        self._moved[key] = make
 
     def finish(self) -> None:
-        for key in self._moved:
-            self.store.save_state(key, self.state.checkpoints[key])
+        self.store.save_states({key: make() for key, make in self._moved.items()})
 
 
 def batch_at(batches: Sequence[Batch], time: int) -> Batch | None:

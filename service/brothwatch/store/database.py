@@ -26,28 +26,16 @@ class StoreUnavailableError(Exception):
     """The database cannot be read or written at the moment."""
 
 
-class Store:
-    """One database, brought up to date and held for this service alone.
-
-    Any thread may `read`. One thread at a time may `write`.
-    """
+class Database:
+    """A database to read, from any thread, also while a service holds it."""
 
     def __init__(self, url: str) -> None:
-        self._url = _parse(url)
-        self.name = self._url.set(query={}).render_as_string(hide_password=True)
+        self.url, self._url = url, _parse(url)
         self._sqlite = self._url.get_backend_name() == "sqlite"
-        self._writer: Connection | None = None
-        with ExitStack() as cleanup:
-            if self._sqlite:
-                cleanup.callback(self._lock_file().release)
-            self._engine = _sqlite(self._url) if self._sqlite else _postgresql(self._url)
-            cleanup.callback(self._engine.dispose)
-            cleanup.callback(self._drop_writer)
-            self._migrate()
-            self._cleanup = cleanup.pop_all()
+        self._engine = _sqlite(self._url) if self._sqlite else _postgresql(self._url)
 
     def close(self) -> None:
-        self._cleanup.close()
+        self._engine.dispose()
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
@@ -56,6 +44,26 @@ class Store:
             if not self._sqlite:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield Snapshot(connection)
+
+
+class Store(Database):
+    """A database brought up to date and held for this service. One thread at a time may write."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        shown = self._url.set(drivername=self._url.get_backend_name(), query={})
+        self.name = shown.render_as_string(hide_password=True)
+        self._writer: Connection | None = None
+        with ExitStack() as cleanup:
+            if self._sqlite:
+                cleanup.callback(self._lock_file().release)
+            cleanup.callback(super().close)
+            cleanup.callback(self._drop_writer)
+            self._migrate()
+            self._cleanup = cleanup.pop_all()
+
+    def close(self) -> None:
+        self._cleanup.close()
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:

@@ -9,12 +9,15 @@ from sqlalchemy import ColumnElement, Connection, Executable, Table, func, selec
 
 from brothwatch.store import schema
 from brothwatch.store.records import (
+    Alarm,
+    AlarmEntry,
     Batch,
     Change,
     Deployment,
     Event,
     Gap,
     Header,
+    Limit,
     Output,
     Principal,
     Revision,
@@ -23,11 +26,26 @@ from brothwatch.store.records import (
     Values,
 )
 
-Record = TypeVar("Record", Batch, Change, Deployment, Gap, Principal, StoredModel)
-Numbered = Literal["audit", "batches", "deployments", "events", "gaps", "measurements"]
+Record = TypeVar(
+    "Record", Alarm, AlarmEntry, Batch, Change, Deployment, Gap, Limit, Principal, StoredModel
+)
+Numbered = Literal[
+    "alarm_history",
+    "alarms",
+    "audit",
+    "batches",
+    "deployments",
+    "events",
+    "gaps",
+    "limits",
+    "measurements",
+]
 
 TABLES: dict[type, Table] = {
+    Alarm: schema.alarms,
+    AlarmEntry: schema.alarm_history,
     Batch: schema.batches,
+    Limit: schema.limits,
     Change: schema.audit,
     Deployment: schema.deployments,
     Gap: schema.gaps,
@@ -68,22 +86,28 @@ class Snapshot:
     def records(
         self,
         kind: type[Record],
+        /,
         *,
         after: int | str | None = None,
         limit: int | None = None,
         newest_first: bool = False,
         **equal: Any,
     ) -> list[Record]:
-        """Records in the order of their key, with the given column values; None matches all."""
+        """Records in the order of their key, with the given column values.
+
+        None matches anything, and a list any of its items.
+        """
         table = TABLES[kind]
         key = key_of(table)
         query = select(table).order_by(key.desc() if newest_first else key).limit(limit)
         if after is not None:
             query = query.where(key < after if newest_first else key > after)
-        query = query.filter_by(**{name: v for name, v in equal.items() if v is not None})
+        for name, wanted in equal.items():
+            if wanted is not None:
+                query = query.where(table.c[name].in_(wanted if type(wanted) is list else [wanted]))
         return [kind(**row._asdict()) for row in self._rows(query)]
 
-    def record(self, kind: type[Record], **equal: Any) -> Record | None:
+    def record(self, kind: type[Record], /, **equal: Any) -> Record | None:
         return next(iter(self.records(kind, limit=1, **equal)), None)
 
     def model_file(self, model: str) -> bytes | None:
@@ -130,8 +154,12 @@ class Snapshot:
             after = (page[-1].time, page[-1].id)
 
     def newest(self, span: Span) -> Header | None:
+        return next(iter(self.last_few(span, 1)), None)
+
+    def last_few(self, span: Span, limit: int) -> list[Header]:
+        """The end of a span, newest first."""
         query = select(schema.measurements).where(*_within(span))
-        return next(iter(self._headers(query.order_by(_m.time.desc()).limit(1))), None)
+        return self._headers(query.order_by(_m.time.desc()).limit(limit))
 
     def times_taken(self, instrument: str, times: Collection[int]) -> set[int]:
         query = select(_m.time).where(_m.instrument == instrument, _m.time.in_(times))

@@ -1,6 +1,6 @@
 """Rows as the rest of the service sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +10,19 @@ from numpy.typing import NDArray
 from brothwatch_models.quality import Quality
 
 Mode = Literal["live", "shadow"]
+Part = Literal["predictions", "variables", "trajectory", "outcome"]
+Priority = Literal["low", "medium", "high"]
+AlarmKind = Literal[
+    "tunnel",
+    "deviation",
+    "high",
+    "low",
+    "model_out_of_range",
+    "instrument_fault",
+    "silence",
+    "clock",
+]
+AlarmState = Literal["unacknowledged", "acknowledged", "returned", "normal", "shelved"]
 
 
 @dataclass(frozen=True)
@@ -82,6 +95,66 @@ class Gap:
     ended_at: int
     missed: int | None
     reason: str
+
+
+@dataclass(frozen=True)
+class Limit:
+    """High and low bounds on the value under `name` in one `part` of a reactor's results."""
+
+    id: int
+    reactor: str
+    part: Part
+    name: str
+    instrument: str | None
+    unit: str | None
+    high: float | None
+    low: float | None
+    deadband: float
+    on_delay_s: float
+    off_delay_s: float
+    priority: Priority
+    removed_at: int | None = None
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One excursion of a source, as it was found at `time`, and what has been done about it."""
+
+    id: int
+    source: str
+    kind: AlarmKind
+    priority: Priority
+    reactor: str
+    instrument: str | None
+    batch: str | None
+    name: str | None
+    time: int
+    result: int | None
+    message: str
+    value: float | None
+    limit: float | None
+    unit: str | None
+    uncertain: bool
+    contributions: Sequence[Mapping[str, Any]]
+    state: AlarmState = "unacknowledged"
+    active: bool = True
+    returned_at: int | None = None
+    acknowledged_at: int | None = None
+    acknowledged_by: str | None = None
+    shelved_until: int | None = None
+
+
+@dataclass(frozen=True)
+class AlarmEntry:
+    """One step in an alarm's history. `who` is None where the service took it."""
+
+    id: int
+    alarm: int
+    at: int
+    action: str
+    state: AlarmState
+    who: str | None
+    comment: str | None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Dialect,
+    Double,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
@@ -31,7 +32,10 @@ _KEY = BigInteger().with_variant(Integer(), "sqlite")
 
 
 class Json(TypeDecorator[Any]):
-    """JSON as text, so that both databases return what they were given."""
+    """JSON as text, so that both databases return what they were given.
+
+    Free text from outside is kept this way too: PostgreSQL refuses a null character in plain text.
+    """
 
     impl = Text
     cache_ok = True
@@ -190,8 +194,67 @@ gaps = Table(
     Column("started_at", BigInteger),
     _required("ended_at", BigInteger),
     Column("missed", BigInteger),
-    _required("reason", Text),
+    _required("reason", Json),
     Index("gaps_by_instrument", "instrument", "id"),
+)
+
+limits = Table(
+    "limits",
+    metadata,
+    _key(),
+    _required("reactor", Text),
+    _required("part", Text),
+    _required("name", Text),
+    Column("instrument", Text),
+    Column("unit", Text),
+    Column("high", Double),
+    Column("low", Double),
+    _required("deadband", Double),
+    _required("on_delay_s", Double),
+    _required("off_delay_s", Double),
+    _required("priority", Text),
+    Column("removed_at", BigInteger),
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    _key(),
+    _required("source", Text),
+    _required("kind", Text),
+    _required("priority", Text),
+    _required("reactor", Text),
+    Column("instrument", Text),
+    Column("batch", Text),
+    Column("name", Text),
+    _required("time", BigInteger),
+    Column("result", BigInteger),
+    _required("message", Json),
+    Column("value", Double),
+    Column("limit", Double),
+    Column("unit", Json),
+    _required("uncertain", Boolean),
+    _required("contributions", Json),
+    _required("state", Text),
+    _required("active", Boolean),
+    Column("returned_at", BigInteger),
+    Column("acknowledged_at", BigInteger),
+    Column("acknowledged_by", Text),
+    Column("shelved_until", BigInteger),
+    Index("alarms_by_state", "state", "id"),
+)
+
+alarm_history = Table(
+    "alarm_history",
+    metadata,
+    _key(),
+    _required("alarm", BigInteger, ForeignKey("alarms.id")),
+    _required("at", BigInteger),
+    _required("action", Text),
+    _required("state", Text),
+    Column("who", Text),
+    Column("comment", Json),
+    Index("alarm_history_by_alarm", "alarm", "id"),
 )
 
 events = Table(
@@ -203,4 +266,4 @@ events = Table(
 )
 
 # What the engine would otherwise hold only in memory, committed with the change that moved it.
-states = Table("states", metadata, Column("key", Text, primary_key=True), _required("body", Json))
+states = Table("states", metadata, Column("key", Text, primary_key=True), Column("body", Json))

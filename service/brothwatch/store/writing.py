@@ -5,17 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, bindparam
+from sqlalchemy import Connection, Executable, Table, bindparam, text
 
 from brothwatch.store import schema
 from brothwatch.store.reading import TABLES, Snapshot, key_of
 from brothwatch.store.records import (
+    Alarm,
+    AlarmEntry,
     Batch,
     Change,
     Deployment,
     Event,
     Gap,
     Header,
+    Limit,
     Output,
     Principal,
     Revision,
@@ -23,11 +26,15 @@ from brothwatch.store.records import (
     Values,
 )
 
-Accountable = Batch | Deployment | Principal | StoredModel
+Accountable = Alarm | Batch | Deployment | Limit | Principal | StoredModel
 
 _INSERTS = {table: table.insert() for table in schema.metadata.sorted_tables}
 _SET_REVISION = schema.measurements.update().where(schema.measurements.c.id == bindparam("target"))
-_SET_STATE = schema.states.update().where(schema.states.c.key == bindparam("target"))
+_SET_STATE = text(
+    "INSERT INTO states (key, body) VALUES (:key, :body) "
+    "ON CONFLICT (key) DO UPDATE SET body = excluded.body"
+).bindparams(bindparam("body", type_=schema.Json))
+_NOT_AUDITED = ("secret_hash", "summary", "contributions")
 
 
 class Transaction(Snapshot):
@@ -58,25 +65,29 @@ class Transaction(Snapshot):
 
     def change(self, record: Accountable, *, action: str, who: str, at: int) -> None:
         """Save a record, and note who changed it, when, from what and to what."""
-        table, new = TABLES[type(record)], asdict(record)
-        key = key_of(table)
-        rows = self._rows(table.select().where(key == new[key.name]))
-        old = {name: rows[0]._mapping[name] for name in new} if rows else None
-        self._save(record, is_new=old is None)
-        for side in (old or {}, new):
-            side.pop("secret_hash", None)
-            side.pop("summary", None)
-        subject = f"{table.name}/{new.get('id', new[key.name])}"
-        self._save(Change(self.last_id("audit") + 1, at, who, action, subject, old, new), True)
-
-    def _save(self, record: Accountable | Change | Gap, is_new: bool) -> None:
         table, row = TABLES[type(record)], asdict(record)
-        if is_new:
+        key = key_of(table)
+        shown = [name for name in row if name not in _NOT_AUDITED]
+        before = self._rows(table.select().where(key == row[key.name]))
+        old = {name: before[0]._mapping[name] for name in shown} if before else None
+        new = {name: row[name] for name in shown}
+        self._save(table, row)
+        subject = f"{table.name}/{row.get('id', row[key.name])}"
+        self.add(Change(self.last_id("audit") + 1, at, who, action, subject, old, new))
+
+    def save_alarm(self, alarm: Alarm) -> None:
+        """Save what the service itself did to an alarm. An operator's action is a `change`."""
+        self._save(schema.alarms, asdict(alarm))
+
+    def _save(self, table: Table, row: Mapping[str, Any]) -> None:
+        self.flush()
+        key = key_of(table)
+        update = table.update().where(key == row[key.name]).values(row)
+        if not self._connection.execute(update).rowcount:
             self._waiting[table].append(row)
-        else:
-            self.flush()
-            key = key_of(table)
-            self._connection.execute(table.update().where(key == row[key.name]).values(row))
+
+    def add(self, record: AlarmEntry | Change | Gap) -> None:
+        self._waiting[TABLES[type(record)]].append(asdict(record))
 
     def add_model_file(self, model: str, content: bytes) -> None:
         self._waiting[schema.model_files].append({"model": model, "content": content})
@@ -104,12 +115,10 @@ class Transaction(Snapshot):
         if revision.revision > 1:
             self._revised.append({"target": revision.measurement, "revision": revision.revision})
 
-    def add_gap(self, gap: Gap) -> None:
-        self._save(gap, is_new=True)
-
     def add_event(self, event: Event) -> None:
         self._waiting[schema.events].append(event._asdict())
 
-    def save_state(self, key: str, body: Any) -> None:
-        if not self._connection.execute(_SET_STATE, {"target": key, "body": body}).rowcount:
-            self._connection.execute(_INSERTS[schema.states], {"key": key, "body": body})
+    def save_states(self, states: Mapping[str, Any]) -> None:
+        if states:
+            rows = [{"key": key, "body": body} for key, body in states.items()]
+            self._connection.execute(_SET_STATE, rows)

@@ -1,0 +1,119 @@
+"""High and low limits on any served value."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, Literal, get_args
+
+from brothwatch.engine.alarms.conditions import Condition, Finding, Moment, Source
+from brothwatch.engine.alarms.lifecycle import condition_of, judge, set_condition, withdraw
+from brothwatch.engine.clock import SECOND, to_text
+from brothwatch.engine.errors import NotFoundError
+from brothwatch.engine.results import Result
+from brothwatch.engine.state import Turn
+from brothwatch.engine.values import find_value, served_value
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Limit, Part
+from brothwatch_models.errors import InputError
+
+Side = Literal["high", "low"]
+_SIDES: tuple[Side, ...] = ("high", "low")
+
+
+def limit_json(limit: Limit) -> dict[str, Any]:
+    return asdict(limit) | {"removed_at": to_text(limit.removed_at)}
+
+
+def find_limit(store: Snapshot, limit_id: int) -> Limit:
+    limit = store.record(Limit, id=limit_id)
+    if limit is None or limit.removed_at is not None:
+        raise NotFoundError(f"there is no limit {limit_id} in force: use an id from their list")
+    return limit
+
+
+def add(turn: Turn, who: str, wished: dict[str, Any]) -> Limit:
+    """Set a limit on a value that the reactor serves, in that value's unit."""
+    parts = (wished["part"],) if wished["part"] else get_args(Part)
+    value = find_value(turn, wished["reactor"], wished["name"], wished["instrument"], parts)
+    found: dict[str, Any] = {"part": value.part, "unit": value.unit}
+    # A prediction's name is the reactor's own, and stays watched if another probe takes it over.
+    found["instrument"] = value.instrument if value.part == "variables" else None
+    limit = Limit(id=turn.store.last_id("limits") + 1, **(wished | found))
+    return _save(turn, who, limit, "add")
+
+
+def adjust(turn: Turn, who: str, limit_id: int, changes: dict[str, Any]) -> Limit:
+    """Change a limit. Its alarms follow with the next value."""
+    limit = _save(turn, who, replace(find_limit(turn.store, limit_id), **changes), "adjust")
+    for side in _SIDES:
+        if getattr(limit, side) is None:
+            withdraw(turn, _key(limit, side), "the limit was removed")
+            set_condition(turn, _key(limit, side), Condition())
+    return limit
+
+
+def remove(turn: Turn, who: str, limit_id: int) -> Limit:
+    limit = replace(find_limit(turn.store, limit_id), removed_at=turn.now)
+    withdraw(turn, f"limit/{limit.id}/", "the limit was removed")
+    return _save(turn, who, limit, "remove")
+
+
+def on_result(turn: Turn, result: Result, moment: Moment) -> None:
+    for limit in turn.state.limits[result["reactor"]]:
+        if limit.instrument not in (None, result["instrument"]):
+            continue
+        if (served := served_value(result, limit.part, limit.name)) is None:
+            continue
+        for side in _SIDES:
+            if getattr(limit, side) is not None:
+                source = _source(limit, side)
+                active = condition_of(turn, source.key).active
+                judge(turn, source, _finding(limit, side, served, active), moment)
+
+
+def _finding(limit: Limit, side: Side, served: Mapping[str, Any], active: bool) -> Finding | None:
+    value, bound = served["value"], getattr(limit, side)
+    if value is None:
+        return None
+    if limit.unit and served["unit"] and served["unit"] != limit.unit:
+        message = f"{limit.name} now comes in {served['unit']}, but its limit is in {limit.unit}"
+        return Finding(True, f"{message}: remove the limit and set it anew", uncertain=True)
+    beyond = value - bound if side == "high" else bound - value
+    unit = f" {limit.unit}" if limit.unit else ""
+    message = f"{limit.name} is {value:.4g}{unit}, past its {side} limit of {bound:g}{unit}"
+    return Finding(
+        beyond > (-limit.deadband if active else 0),
+        message,
+        served["quality"] != "good",
+        value,
+        bound,
+        limit.unit,
+    )
+
+
+def _key(limit: Limit, side: Side) -> str:
+    return f"limit/{limit.id}/{side}"
+
+
+def _source(limit: Limit, side: Side) -> Source:
+    source = partial(Source, _key(limit, side), side, limit.priority, limit.reactor)
+    delays = round(limit.on_delay_s * SECOND), round(limit.off_delay_s * SECOND)
+    return source(limit.instrument, limit.name, *delays)
+
+
+def _save(turn: Turn, who: str, limit: Limit, action: str) -> Limit:
+    if limit.high is None and limit.low is None:
+        raise InputError("the limit has neither high nor low: give one or both")
+    if (
+        limit.high is not None
+        and limit.low is not None
+        and limit.low + limit.deadband >= limit.high
+    ):
+        raise InputError(
+            f"low {limit.low:g} with deadband {limit.deadband:g} leaves no normal range below "
+            f"high {limit.high:g}: widen the limits"
+        )
+    turn.store.change(limit, action=action, who=who, at=turn.now)
+    turn.state.load_limits(turn.store)
+    turn.emit("limit", limit.reactor, limit_json(limit))
+    return limit

@@ -1,0 +1,113 @@
+"""What a trajectory or outcome model reads from a reactor's measurements."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from brothwatch.engine import results
+from brothwatch.engine.clock import SECOND
+from brothwatch.engine.library import Library
+from brothwatch.engine.plant import Plant
+from brothwatch.engine.results import Result, Stored
+from brothwatch.engine.values import ValueName
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Batch, Deployment, Header, Span
+from brothwatch_models.trajectory import Row
+
+
+class Inputs:
+    """Turns results into a model's rows, as a deployment's settings bind them.
+
+    Attributes
+    ----------
+    unit : float
+        Microseconds in one unit of the model's time.
+    instruments : mapping
+        Those that feed the model, each with the positions and names of the values that it gives.
+        The instrument of a model of whole spectra has none.
+    """
+
+    def __init__(self, deployment: Deployment, plant: Plant) -> None:
+        self.unit: float = deployment.settings["time_unit_s"] * SECOND
+        named = [ValueName(**each) for each in deployment.settings["inputs"]]
+        self._count, self._plant = len(named), plant
+        self.instruments: dict[str, list[tuple[int, ValueName]]] = defaultdict(list)
+        for position, value in enumerate(named):
+            self.instruments[value.instrument or ""].append((position, value))
+        self.instruments = dict(self.instruments) or {deployment.instrument or "": []}
+
+    def row(self, batch: Batch, stored: Stored, result: Result) -> Row:
+        if self._count:
+            return self._named_row(batch, stored.header, result)
+        return self._spectrum_row(batch, stored)
+
+    def stored_rows(
+        self, store: Snapshot, library: Library, batch: Batch, headers: Iterable[Header]
+    ) -> list[Row]:
+        """The rows of those of some stored measurements that feed the model."""
+        own = [each for each in headers if each.instrument in self.instruments]
+        if not self._count:
+            return [self._spectrum_row(batch, each) for each in results.load(store, library, own)]
+        read = results.read_results(store, library, own)
+        return [self._named_row(batch, *each) for each in zip(own, read, strict=True)]
+
+    def standing_rows(
+        self, store: Snapshot, library: Library, batch: Batch, header: Header, max_age: float
+    ) -> list[Row]:
+        """The rows that give each named input's newest value before a measurement, oldest first."""
+        start = max(batch.started_at, header.time - round(max_age * self.unit))
+        rows: list[Row] = []
+        for instrument, given in self.instruments.items():
+            wanted = np.zeros(self._count, dtype=bool)
+            wanted[[position for position, _ in given]] = True
+            end = header.time + (instrument != header.instrument)
+            earlier = self._backwards(
+                store, library, batch, Span(batch.reactor, instrument, start, end)
+            )
+            while wanted.any() and (row := next(earlier, None)):
+                news = ~np.isnan(row.values) | (False if row.bad is None else row.bad)
+                if (news & wanted).any():
+                    rows.append(row)
+                    wanted &= ~news
+        return sorted(rows, key=lambda row: row.time)
+
+    def _backwards(
+        self, store: Snapshot, library: Library, batch: Batch, span: Span
+    ) -> Iterator[Row]:
+        size = 1
+        while headers := store.last_few(span, size):
+            yield from self.stored_rows(store, library, batch, headers)
+            span = Span(span.reactor, span.instrument, span.start, headers[-1].time)
+            size = min(8 * size, 512)
+
+    def _spectrum_row(self, batch: Batch, stored: Stored) -> Row:
+        header = stored.header
+        return Row(
+            (header.time - batch.started_at) / self.unit,
+            stored.values.values,  # type: ignore[arg-type]
+            header.quality == "bad",
+            header.quality == "uncertain",
+            stored.axis,
+            stored.values.dark,  # type: ignore[arg-type]
+            self._plant.saturation(header.instrument),
+        )
+
+    def _named_row(self, batch: Batch, header: Header, result: Result) -> Row:
+        values, bad, uncertain = [np.nan] * self._count, [], []
+        for position, (part, name, _, unit) in self.instruments[header.instrument]:
+            served: Mapping[str, Any] | None = result[part].get(name)
+            if served is None or results.was_left_out(header, served):
+                continue
+            if served["value"] is None or (unit and served["unit"] not in (None, unit)):
+                bad.append(position)
+                continue
+            values[position] = served["value"]
+            if served["quality"] != "good":
+                uncertain.append(position)
+        time = (header.time - batch.started_at) / self.unit
+        return Row(time, np.array(values), self._mask(bad), self._mask(uncertain))
+
+    def _mask(self, positions: Sequence[int]) -> Any:
+        return np.isin(np.arange(self._count), positions) if positions else None

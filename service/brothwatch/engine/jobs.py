@@ -1,0 +1,132 @@
+"""Fitting in a worker process, one job at a time, with progress and cancellation."""
+
+import asyncio
+import logging
+import os
+import secrets
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+
+from brothwatch.engine.clock import Clock, to_text
+from brothwatch.engine.deployments import add_model
+from brothwatch.engine.errors import ConflictError, NotFoundError, OverloadedError
+from brothwatch.engine.writer import Writer
+from brothwatch_models.errors import InputError
+from brothwatch_models.model_file import load_model
+
+log = logging.getLogger(__name__)
+
+JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
+
+MAX_UNFINISHED = 8
+_REMEMBERED = 100
+# The other cores belong to the measurements.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass
+class Job:
+    id: str
+    kind: str
+    who: str
+    created_at: int
+    state: JobState = "waiting"
+    progress: float = 0
+    model: str | None = None
+    error: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"created_at": to_text(self.created_at)}
+
+
+class Jobs:
+    """Jobs live in memory. What outlasts a restart is the model that a finished one stored."""
+
+    def __init__(self, database: str, writer: Writer, clock: Clock) -> None:
+        self.jobs: dict[str, Job] = {}
+        self._database, self._writer, self._clock = database, writer, clock
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._turn = asyncio.Lock()
+
+    def submit(self, who: str, kind: str, wish: Mapping[str, Any]) -> Job:
+        if len(self._tasks) >= MAX_UNFINISHED:
+            raise OverloadedError(f"{MAX_UNFINISHED} jobs are waiting")
+        job = Job(secrets.token_hex(6), kind, who, self._clock())
+        for old in [each for each in self.jobs if each not in self._tasks][:-_REMEMBERED]:
+            del self.jobs[old]
+        self.jobs[job.id] = job
+        task = self._tasks[job.id] = asyncio.create_task(self._run(job, wish))
+        task.add_done_callback(lambda _: self._finish(job, task))
+        return job
+
+    def find(self, job_id: str) -> Job:
+        if job_id not in self.jobs:
+            raise NotFoundError(f"there is no job {job_id!r}; a restart ends jobs: submit it again")
+        return self.jobs[job_id]
+
+    async def cancel(self, job_id: str) -> Job:
+        job = self.find(job_id)
+        if job_id not in self._tasks:
+            raise ConflictError(f"job {job_id} is already {job.state}: there is nothing to cancel")
+        task = self._tasks[job_id]
+        if job.progress < 1:  # otherwise its model is being stored
+            task.cancel()
+        await asyncio.wait([task])
+        return job
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.cancel, list(self._tasks)), return_exceptions=True)
+
+    def _finish(self, job: Job, task: asyncio.Task[None]) -> None:
+        del self._tasks[job.id]
+        if task.cancelled():
+            job.state = "cancelled"
+        elif (error := task.exception()) is None:
+            job.state = "done"
+        elif isinstance(error, InputError):
+            job.state, job.error = "failed", str(error)
+        else:
+            log.error("Job %s failed", job.id, exc_info=error)
+            job.state, job.error = "failed", "the job failed: the service's log has the cause"
+
+    async def _run(self, job: Job, wish: Mapping[str, Any]) -> None:
+        async with self._turn:
+            job.state = "running"
+            content = await self._fit(job, wish)
+        model = await asyncio.to_thread(load_model, content)
+        job.progress = 1
+        stored, _ = await self._writer.run(lambda turn: add_model(turn, job.who, content, model))
+        job.model = stored.id
+
+    async def _fit(self, job: Job, wish: Mapping[str, Any]) -> bytes:
+        pipe = asyncio.subprocess.PIPE
+        command = (sys.executable, "-P", "-m", "brothwatch.engine.worker")
+        worker = await asyncio.create_subprocess_exec(
+            *command, stdin=pipe, stdout=pipe, env=os.environ | _ONE_THREAD
+        )
+        assert worker.stdin
+        assert worker.stdout
+        try:
+            # On standard input, since a command line would show the database's password.
+            worker.stdin.write(
+                orjson.dumps({"database": self._database, "kind": job.kind, "wish": wish})
+            )
+            worker.stdin.close()
+            async for line in worker.stdout:
+                match orjson.loads(line):
+                    case {"progress": share}:
+                        job.progress = min(round(share, 3), 0.999)
+                    case {"error": message}:
+                        raise InputError(message)
+                    case {"size": size}:
+                        return await worker.stdout.readexactly(size)
+            raise RuntimeError(f"the worker ended with status {await worker.wait()}")
+        finally:
+            with suppress(ProcessLookupError):
+                worker.kill()
+            await worker.wait()

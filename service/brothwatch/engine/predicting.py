@@ -1,0 +1,112 @@
+"""Applying a calibration to a stored measurement."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brothwatch.engine.alarms.conditions import NORMAL, Finding
+from brothwatch.engine.library import Library
+from brothwatch.engine.results import Stored
+from brothwatch.engine.state import Turn
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Deployment, Header
+from brothwatch_models.axis import Axis
+from brothwatch_models.calibration import Calibration, Scorer
+from brothwatch_models.quality import worst
+
+_MOST_PREPARED = 500
+
+
+class Predicted(NamedTuple):
+    """Predictions by served name, with the causes of any trouble told apart.
+
+    `out_of_range` is about the model, and None if it could not judge. `fault` is about the probe.
+    """
+
+    predictions: dict[str, Any]
+    out_of_range: Finding | None
+    fault: str | None = None
+
+
+def predict(
+    turn: Turn, deployment: Deployment, names: Mapping[str, str], stored: Stored
+) -> Predicted:
+    header = stored.header
+    if header.quality == "bad":
+        return Predicted(no_predictions(deployment, names, header.detail("reasons", [])), None)
+    scorer, reads = _scorer(turn, stored, deployment.model)
+    scored = scorer.score(usable_values(stored), stored.values.dark)
+    doubts = _doubts(header, reads)
+    predictions, outside, fault = {}, [], None
+    for target, name in names.items():
+        own = scored[target]
+        predictions[name] = served = own.to_json()
+        served["model"] = deployment.model
+        if own.quality == "uncertain":
+            outside.append(f"{name}: {', '.join(own.reasons)}")
+        elif own.quality == "bad":
+            fault = own.reasons[0]
+        if doubts:
+            served["quality"] = worst(own.quality, "uncertain")
+            served["reasons"] = [*doubts, *own.reasons]
+    if outside:
+        message = f"model {deployment.model} is out of its range ({'; '.join(outside)})"
+        return Predicted(predictions, Finding(True, message, bool(doubts)), fault)
+    return Predicted(predictions, None if fault or doubts else NORMAL, fault)
+
+
+def no_predictions(
+    deployment: Deployment, names: Mapping[str, str], reasons: Iterable[str]
+) -> dict[str, Any]:
+    return {
+        name: {
+            **dict.fromkeys(("value", "low", "high")),
+            "unit": deployment.settings["units"][target],
+            "quality": "bad",
+            "reasons": list(reasons),
+            **dict.fromkeys(("t2", "t2_limit", "q", "q_limit")),
+            "model": deployment.model,
+        }
+        for target, name in names.items()
+    }
+
+
+def scorer_for(
+    store: Snapshot, library: Library, model_id: str, axis: Axis, saturation: float | None = None
+) -> Scorer:
+    return library.scorers.get(
+        (model_id, axis.digest, saturation),
+        lambda: library.model_of(store, model_id, Calibration).scorer(axis, saturation),
+    )
+
+
+def usable_values(stored: Stored) -> np.ndarray[Any, Any]:
+    """The values, with each variable that the instrument calls bad made missing."""
+    verdicts = stored.header.detail("variable_quality", None)
+    if not verdicts:
+        return stored.values.values
+    bad = [verdicts.get(name) == "bad" for name in stored.axis.names]
+    return np.where(bad, np.nan, stored.values.values)
+
+
+def _doubts(header: Header, reads: Sequence[str]) -> list[str]:
+    """What the instrument itself holds against the values that a model reads."""
+    if header.details is None:
+        return []
+    verdicts = header.detail("variable_quality", {})
+    doubts = [f"{name} is uncertain" for name in reads if verdicts.get(name) == "uncertain"]
+    return [*header.detail("reasons", []), *doubts] if header.quality != "good" else doubts
+
+
+def _scorer(turn: Turn, stored: Stored, model_id: str) -> tuple[Scorer, Sequence[str]]:
+    state = turn.state
+    saturation = state.plant.saturation(stored.header.instrument)
+    key = (model_id, stored.header.axis, saturation)
+    if key not in state.prepared:
+        if len(state.prepared) > _MOST_PREPARED:  # an axis that drifts with every spectrum
+            state.prepared.clear()
+        scorer = scorer_for(turn.store, state.library, model_id, stored.axis, saturation)
+        state.prepared[key] = (scorer, state.library.model(turn.store, model_id).axis.names)
+    prepared: tuple[Scorer, Sequence[str]] = state.prepared[key]
+    return prepared
