@@ -1,5 +1,6 @@
 """How good batches evolve, whether a batch follows them, and how it will end."""
 
+from brothwatch_models.trajectory.checking import Checked, Excursion, check_batch
 from brothwatch_models.trajectory.fitting import fit_trajectory
 from brothwatch_models.trajectory.model import SPECTRUM, Trajectory
 from brothwatch_models.trajectory.monitor import Monitor
@@ -10,7 +11,9 @@ from brothwatch_models.trajectory.records import BatchData, Contribution, Row, S
 __all__ = [
     "SPECTRUM",
     "BatchData",
+    "Checked",
     "Contribution",
+    "Excursion",
     "Forecaster",
     "Monitor",
     "Outcome",
@@ -18,6 +21,7 @@ __all__ = [
     "Step",
     "Trajectory",
     "Verdict",
+    "check_batch",
     "fit_outcome",
     "fit_trajectory",
 ]

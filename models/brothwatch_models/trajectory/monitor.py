@@ -116,7 +116,7 @@ class Monitor:
             if self.passed < len(points) and points[self.passed] <= time + near:
                 deviation = _either(deviation, self._judge_deviation(seen, deviation))
                 self.passed += 1
-        return Step(self._output(seen), tunnel, deviation)
+        return Step(self._output(seen), tunnel, deviation, held.fault)
 
     @np.errstate(all="ignore")
     def contributions(self, score: int | None = None) -> list[Contribution]:

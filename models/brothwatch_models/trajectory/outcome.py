@@ -17,7 +17,7 @@ from brothwatch_models.trajectory.course import Course
 from brothwatch_models.trajectory.model import Trajectory
 from brothwatch_models.trajectory.monitor import moment
 from brothwatch_models.trajectory.parts import Texts
-from brothwatch_models.trajectory.records import Row
+from brothwatch_models.trajectory.records import BatchData, Row
 
 # Of the references' range. A value this far outside is still no extrapolation to speak of.
 _MARGIN = 0.25
@@ -139,6 +139,22 @@ class Outcome:
     ) -> "Forecaster":
         """Follow one batch; from a checkpoint, if one is given."""
         return Forecaster(self, conditions or {}, state)
+
+    def forecast(
+        self,
+        batch: BatchData,
+        conditions: Mapping[str, Any] | None = None,
+        *,
+        until: float | None = None,
+        axis: Axis | None = None,
+    ) -> dict[str, dict[str, Any]]:
+        """What a forecaster would have said at a batch's last row, or its last up to a time."""
+        forecaster = self.forecaster(conditions)
+        forecasts = self.no_output(["the batch has no measurement by then"])
+        for row in batch.rows(axis):
+            if until is None or row.time <= until + self.trajectory.comparer.near:
+                forecasts = forecaster.step(row)
+        return forecasts
 
     def no_output(self, reasons: list[str]) -> dict[str, dict[str, Any]]:
         """`bad` forecasts, with the keys of any other."""

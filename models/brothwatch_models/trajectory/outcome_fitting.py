@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from brothwatch_models.arrays import FloatArray, IntArray
+from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.limits import interval_factor, q_limit
 from brothwatch_models.regression import assign_folds, cross_validate, fit_pls
@@ -41,6 +42,7 @@ def fit_outcome(
     conditions: Mapping[str, Mapping[str, float]] | None = None,
     *,
     units: Mapping[str, str | None] | None = None,
+    axis: Axis | None = None,
     progress: Progress | None = None,
 ) -> Outcome:
     """Fit each target to the batches that have a value for it, good or not.
@@ -48,7 +50,7 @@ def fit_outcome(
     Parameters
     ----------
     batches : sequence of BatchData
-        On the trajectory's axis.
+        On the trajectory's axis, unless they are spectra on another `axis`.
     outcomes : mapping
         By target, then by batch id.
     conditions : mapping, optional
@@ -57,7 +59,7 @@ def fit_outcome(
     report, notes = progress or (lambda share: None), list[str]()
     observed = _observed(outcomes, [batch.id for batch in batches])
     used = np.flatnonzero(~np.isnan(list(observed.values())).all(axis=0))
-    batches = checked_batches(trajectory.axis, [batches[at] for at in used.tolist()])
+    batches = checked_batches(axis or trajectory.axis, [batches[at] for at in used.tolist()])
     ids = [batch.id for batch in batches]
     spans, settings = _conditions(conditions or {}, ids, notes)
     if both := set(outcomes) & {span.name for span in spans}:
@@ -67,7 +69,7 @@ def fit_outcome(
     scores, weak = [], []
     for number, batch in enumerate(batches):
         course = Course(trajectory, stages)
-        for row in batch.rows():
+        for row in batch.rows(axis):
             course.step(row)
         if not course.judged_any():
             raise InputError(f"no measurement of batch {batch.id!r} can be judged: leave it out")

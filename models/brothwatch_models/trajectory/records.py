@@ -86,8 +86,12 @@ class Verdict:
 
 @dataclass(slots=True, eq=False)
 class Step:
-    """A result's `trajectory`, and the verdicts on its alarms. With None, an alarm holds."""
+    """A result's `trajectory`, and the verdicts on its alarms. With None, an alarm holds.
+
+    `fault` says why the row's spectrum is `bad`, which is a matter for the probe's alarm.
+    """
 
     output: dict[str, Any]
     tunnel: Verdict | None
     deviation: Verdict | None
+    fault: str | None = None

@@ -11,7 +11,18 @@ from typing import Annotated
 import typer
 
 from brothwatch import __version__
-from brothwatch.cli import calibrate, check, demo, predict, read, replay, serve, simulate
+from brothwatch.cli import (
+    calibrate,
+    check,
+    demo,
+    outcome,
+    predict,
+    read,
+    replay,
+    serve,
+    simulate,
+    trajectory,
+)
 from brothwatch_models.errors import InputError
 
 app = typer.Typer(
@@ -29,6 +40,8 @@ app.command()(check.check)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.add_typer(simulate.app, name="simulate")
+app.add_typer(trajectory.app, name="trajectory")
+app.add_typer(outcome.app, name="outcome")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,5 @@
+"""Self-contained HTML reports. They need no network, and know only the models."""
+
+from brothwatch.reports.trajectory import backtest_report, check_report
+
+__all__ = ["backtest_report", "check_report"]

@@ -1,0 +1,88 @@
+"""Plotly figures, as plain JSON."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_GREY, _BAND, _INK, _LIMIT = "rgba(90,100,110,0.35)", "rgba(60,130,190,0.16)", "#1f5f96", "#b3261e"
+_COLOURS = ("#d55e00", "#8e44ad", "#009e73", "#cc79a7", "#b8860b", "#0072b2", "#333333")
+
+Numbers = Sequence[float | None]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One batch. With a `colour`, which is any whole number, it stands out from the grey ones."""
+
+    name: str
+    x: Numbers
+    y: Numbers
+    colour: int | None
+
+
+def line_chart(
+    title: str,
+    x_title: str,
+    traces: Sequence[Trace],
+    *,
+    grid: Numbers = (),
+    band: Mapping[str, Numbers] | None = None,
+    limit: float | None = None,
+) -> dict[str, Any]:
+    """Batches over a band with `mean`, `low` and `high`, or under a limit."""
+    data: list[dict[str, Any]] = []
+    if band:
+        edge = {"x": _short(grid), "mode": "lines", "showlegend": False, "hoverinfo": "x+y"}
+        data += [
+            edge | {"y": _short(band["low"]), "line": {"width": 0.8, "color": _INK}},
+            edge
+            | {"y": _short(band["high"]), "line": {"width": 0.8, "color": _INK}}
+            | {"fill": "tonexty", "fillcolor": _BAND},
+            edge
+            | {"y": _short(band["mean"]), "line": {"width": 1.5, "dash": "dash", "color": _INK}},
+        ]
+    for trace in sorted(traces, key=lambda each: each.colour is not None):
+        line = {"width": 0.8, "color": _GREY}
+        if trace.colour is not None:
+            line = {"width": 1.8, "color": _COLOURS[trace.colour % len(_COLOURS)]}
+        data.append(
+            {"x": _short(trace.x), "y": _short(trace.y), "name": _label(trace.name), "line": line}
+            | {"mode": "lines", "showlegend": trace.colour is not None}
+        )
+    return _figure(title, data, {"xaxis": {"title": {"text": _label(x_title)}}}, limit)
+
+
+def bar_chart(
+    title: str, names: Sequence[str], values: Numbers, marked: Sequence[bool], limit: float
+) -> dict[str, Any]:
+    """A bar for each batch, under a limit."""
+    colours = [_COLOURS[0] if mark else _GREY for mark in marked]
+    bars = {"type": "bar", "x": list(map(_label, names)), "y": _short(values)}
+    layout = {"xaxis": {"type": "category", "automargin": True}, "showlegend": False}
+    return _figure(title, [bars | {"marker": {"color": colours}}], layout, limit)
+
+
+def _figure(
+    title: str, data: list[dict[str, Any]], layout: dict[str, Any], limit: float | None
+) -> dict[str, Any]:
+    common: dict[str, Any] = {
+        "margin": {"l": 55, "r": 35, "t": 10, "b": 45},
+        "modebar": {"orientation": "v"},
+        "font": {"size": 12},
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "yaxis": {"zeroline": False, "rangemode": "normal" if limit is None else "tozero"},
+    }
+    if limit is not None:
+        across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
+        common["shapes"] = [across | {"line": {"color": _LIMIT, "width": 1.5, "dash": "dot"}}]
+    return {"title": title, "figure": {"data": data, "layout": common | layout}}
+
+
+def _label(text: str) -> str:
+    """Plotly reads tags, links among them, in any text."""
+    return html.escape(text, quote=False)
+
+
+def _short(values: Numbers) -> list[float | None]:
+    return [None if value is None else float(f"{value:.6g}") for value in values]
