@@ -1,9 +1,4 @@
-"""Each driver with its simulator, as the conformance suite needs them.
-
-A rig is an async context manager. It has `driver` and `options` for the plant file, a `cable`
-that starts unplugged, `acquire()`, which makes the instrument measure and returns the values, and
-`restart()`, which power-cycles it.
-"""
+"""Each driver's simulated instrument, as the conformance suite needs it."""
 
 from contextlib import AsyncExitStack
 
@@ -11,10 +6,11 @@ import numpy as np
 
 from brothwatch_drivers.simulators.opcua_server import SimAnalyser
 from brothwatch_models.axis import Axis
+from tests.drivers.conformance import Rig
 from tests.drivers.support import Cable
 
 
-class OpcUaRig:
+class AnalyserRig(Rig):
     driver = "opcua"
     axis = Axis.line(np.arange(400, 450), "cm-1")
 
@@ -24,7 +20,7 @@ class OpcUaRig:
         await self.restart()
         self.options = self._analyser.options() | {
             "endpoint": f"opc.tcp://127.0.0.1:{self.cable.port}",
-            "timeout": 2,
+            "timeout": 1,
             "interval": 0.05,
             "settle": 0.1,
         }
@@ -34,15 +30,27 @@ class OpcUaRig:
         await self.cable.__aexit__()
         await self._power.aclose()
 
-    async def acquire(self):
-        values = self._rng.random(len(self.axis))
-        await self._analyser.publish(values)
-        return values
+    async def plug_in(self):
+        await self.cable.plug_in()
+
+    async def acquire(self, time=None):
+        await self._analyser.wait_for_reader()
+        self._values = self._rng.random(len(self.axis))
+        await self._analyser.publish(self._values, time)
+        return self._values
+
+    async def fail(self, fault):
+        if fault == "frozen":
+            await self._analyser.publish(self._values)
+        elif fault == "unplugged":
+            self.cable.unplug()
+        else:
+            self.cable.state = fault
 
     async def restart(self):
         await self._power.aclose()
         self._analyser = await self._power.enter_async_context(SimAnalyser(self.axis))
         self.cable.target_port = self._analyser.port
 
-
-RIGS = {"opcua": OpcUaRig}
+    def in_use(self):
+        return bool(self.cable.connections)

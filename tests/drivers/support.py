@@ -18,11 +18,14 @@ class RecordingSink:
     """Keeps what it is given. Clear `open` to make it as slow as a full queue."""
 
     def __init__(self):
-        self.measurements, self.gaps, self.healths = [], [], []
+        self.measurements, self.gaps, self.healths, self.batches = [], [], [], []
+        self.unreadables, self.notes = {}, {}
+        self.offered = 0
         self.open = asyncio.Event()
         self.open.set()
 
     async def measurement(self, measurement):
+        self.offered += 1
         await self.open.wait()
         self.measurements.append(measurement)
 
@@ -31,6 +34,18 @@ class RecordingSink:
 
     async def health(self, health, message=""):
         self.healths.append((health, message))
+
+    async def unreadable(self, name, cause):
+        _keep(self.unreadables, name, cause)
+
+    async def batch(self, batch_id, time=None):
+        self.batches.append((batch_id, time))
+
+    async def remember(self, key, note):
+        _keep(self.notes, key, note)
+
+    async def recall(self):
+        return dict(self.notes)
 
     async def received(self, count):
         await until(lambda: len(self.measurements) >= count)
@@ -42,10 +57,18 @@ class RecordingSink:
         return self.healths[-1][1]
 
 
+def _keep(entries, key, entry):
+    if entry is None:
+        entries.pop(key, None)
+    else:
+        entries[key] = entry
+
+
 @asynccontextmanager
-async def running(name, options, **setup):
-    """Run a driver as the service does, and yield its sink."""
-    driver, sink = create_driver(name, InstrumentSetup("probe", options, **setup)), RecordingSink()
+async def running(name, options, sink=None, **setup):
+    """Run a driver as the service does, and yield its sink. An earlier sink keeps its notes."""
+    driver = create_driver(name, InstrumentSetup("probe", options, **setup))
+    sink = sink or RecordingSink()
     task = asyncio.create_task(keep_running(driver, sink, first_pause=0.05, longest_pause=0.2))
     try:
         yield sink
@@ -56,7 +79,7 @@ async def running(name, options, **setup):
 
 
 class Cable:
-    """A TCP relay on loopback that can be unplugged, frozen or garbled."""
+    """A TCP relay whose `state` is working, unplugged, silent, garbled or partial."""
 
     def __init__(self, target_port):
         self.target_port = target_port
@@ -114,6 +137,9 @@ class Cable:
     async def _pump(self, reader, writer, garble):
         with suppress(OSError):
             while data := await reader.read(65536):
-                if self.state != "frozen":
+                if garble and self.state == "partial":
+                    writer.write(data[: len(data) // 2])
+                    self.state = "silent"
+                elif self.state != "silent":
                     writer.write(data[::-1] if garble and self.state == "garbled" else data)
         writer.close()
