@@ -1,0 +1,68 @@
+"""Time fitting a trajectory with its backtest, and one step of its monitor, on one thread.
+
+    python benchmarks/trajectory_speed.py
+
+All data are simulated. The peak memory is that of the whole process, with the spectra in it.
+"""
+
+import resource
+import sys
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
+from brothwatch_models.axis import Axis
+from brothwatch_models.model_file import dump_model
+from brothwatch_models.trajectory import BatchData, fit_trajectory
+
+TIMES = 1000
+
+
+def variables(count, inputs):
+    random, times = np.random.default_rng(0), np.arange(TIMES) / 4
+    path = np.sin(times[:, None] / random.uniform(40, 200, inputs) + random.uniform(0, 6, inputs))
+    mixing = random.normal(0, 0.003, (4, inputs))
+    batches = []
+    for number in range(count):
+        drift = random.normal(size=(TIMES, 4)).cumsum(axis=0) @ mixing
+        batches.append(
+            BatchData(str(number), times, path + drift + random.normal(0, 0.03, path.shape))
+        )
+    return Axis.variables(f"tag{at}" for at in range(inputs)), batches
+
+
+def spectra(count):
+    simulated = (simulate_batch(seed, interval_h=288 / (TIMES - 1)) for seed in range(count))
+    return AXIS, [BatchData(str(at), each.hours, each.spectra) for at, each in enumerate(simulated)]
+
+
+def step_time(model, batch):
+    """Microseconds a row: the best of five passes over a batch that the model has not seen."""
+    rows, best = batch.rows(), np.inf
+    for _ in range(5):
+        monitor, start = model.monitor(), time.perf_counter()
+        for row in rows:
+            monitor.step(row)
+        best = min(best, time.perf_counter() - start)
+    return best / len(rows) * 1e6
+
+
+def measure(axis, batches):
+    start = time.perf_counter()
+    model = fit_trajectory(axis, batches[1:])
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(
+        f"{len(batches) - 1} batches x {TIMES} times x {len(axis):>4} values: fit {seconds:.1f} s, "
+        f"peak {peak * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f} GB, "
+        f"file {len(dump_model(model)) / 1e6:.1f} MB, step {step_time(model, batches[0]):.0f} µs"
+    )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        measure(*variables(51, 5))
+        measure(*variables(51, 30))
+        measure(*spectra(21))
