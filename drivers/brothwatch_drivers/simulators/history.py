@@ -4,7 +4,7 @@ import csv
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from brothwatch_drivers.simulators.cho import AXIS, UNITS, simulate_batch
+from brothwatch_drivers.simulators import cho, yeast
 from brothwatch_models.errors import InputError
 
 FILES = ("spectra.csv", "references.csv", "recipe.toml")
@@ -12,15 +12,26 @@ FILES = ("spectra.csv", "references.csv", "recipe.toml")
 _LAST_START = datetime(2025, 6, 2, 8, tzinfo=UTC)
 _BETWEEN_STARTS = timedelta(days=14)
 _MOST_BATCHES = 1000
+_CULTURES = {"cho": ("CHO", cho), "yeast": ("yeast", yeast)}
 
 
 def write_history(
-    folder: Path, *, batches: int = 12, seed: int = 0, all_spectra: bool = False
+    folder: Path,
+    *,
+    batches: int = 12,
+    seed: int = 0,
+    all_spectra: bool = False,
+    culture: str = "cho",
 ) -> tuple[Path, ...]:
     """Write `FILES` for good batches with the seeds from `seed` up, and return their paths.
 
-    Only the spectra that have a sample are written, unless `all_spectra`.
+    Only the spectra that have a sample are written, unless `all_spectra`. `culture` is `cho`,
+    seen by a Raman probe, or `yeast`, seen by a fluorometer.
     """
+    if culture not in _CULTURES:
+        raise InputError(f"the culture is {culture!r}: give {' or '.join(_CULTURES)}")
+    title, simulator = _CULTURES[culture]
+    units = simulator.UNITS
     if not 1 <= batches <= _MOST_BATCHES:
         raise InputError(f"the number of batches is {batches}: give 1 to {_MOST_BATCHES}")
     if seed < 0:
@@ -35,10 +46,10 @@ def write_history(
         references_path.open("w", encoding="utf-8", newline="") as references_file,
     ):
         spectra, references = csv.writer(spectra_file), csv.writer(references_file)
-        spectra.writerow(["id", "batch", "time", *AXIS.labels])
-        references.writerow(["id", "batch", "time", *UNITS])
+        spectra.writerow(["id", "batch", "time", *simulator.AXIS.labels])
+        references.writerow(["id", "batch", "time", *units])
         for number in range(batches):
-            batch, name = simulate_batch(seed + number), f"simulated-{seed + number:03}"
+            batch, name = simulator.simulate_batch(seed + number), f"simulated-{seed + number:03}"
             start = _LAST_START - (batches - 1 - number) * _BETWEEN_STARTS
             keys = [
                 [f"{name}-{row:03}", name, (start + timedelta(hours=hour)).isoformat()]
@@ -48,7 +59,7 @@ def write_history(
             for row in range(len(keys)) if all_spectra else sampled:
                 spectra.writerow(keys[row] + batch.spectra[row].round(1).tolist())
             for sample, row in enumerate(sampled):
-                references.writerow(keys[row] + [batch.samples[name][sample] for name in UNITS])
-    targets = "".join(f'\n[targets.{name}]\nunit = "{unit}"\n' for name, unit in UNITS.items())
-    recipe_path.write_text(f"# For simulated CHO batches.\n{targets}", encoding="utf-8")
+                references.writerow(keys[row] + [batch.samples[name][sample] for name in units])
+    targets = "".join(f'\n[targets.{name}]\nunit = "{unit}"\n' for name, unit in units.items())
+    recipe_path.write_text(f"# For simulated {title} batches.\n{targets}", encoding="utf-8")
     return paths

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from brothwatch_drivers.simulators.cho._culture import DURATION_H, Feed, grow
 from brothwatch_drivers.simulators.cho._faults import Fault
 from brothwatch_drivers.simulators.cho._raman import observe
+from brothwatch_drivers.simulators.laboratory import analyse
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
 
@@ -83,11 +84,6 @@ def simulate_batch(
     hours = interval_h * np.arange(int(DURATION_H / interval_h + 1e-9) + 1, dtype=np.float64)
     state = culture.at(hours)
     rows = _sample_rows(hours, culture.feeds)
-    samples = {}
-    for name, (share, floor) in _LABORATORY_ERRORS.items():
-        true = state[name][rows]
-        reported = true + np.hypot(share * true, floor) * laboratory_rng.standard_normal(len(rows))
-        samples[name] = np.maximum(reported, 0).round(3)
     return SimulatedBatch(
         hours=hours,
         spectra=observe(probe_rng, hours, state, fault),
@@ -95,7 +91,7 @@ def simulate_batch(
         volume_l=state["volume"],
         feeds=culture.feeds,
         sample_rows=rows,
-        samples=samples,
+        samples=analyse(laboratory_rng, state, rows, _LABORATORY_ERRORS),
     )
 
 
