@@ -1,16 +1,37 @@
 """From a raw measurement on any axis to a model's preprocessed spectrum."""
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
+from brothwatch_models.errors import InputError
 from brothwatch_models.matching import match_axis
 from brothwatch_models.preprocessing import Chain
 from brothwatch_models.screening import Screen
+
+UNSCORABLE = "flat or malformed spectrum: preprocessing gives no finite values"
+NO_SIGNAL = "flat spectrum: nothing but noise"
+
+
+def as_spectrum(values: ArrayLike, axis: Axis) -> FloatArray:
+    """One measurement as doubles, or an InputError if it does not fit the axis."""
+    spectrum = np.asarray(values, dtype=np.float64)
+    if spectrum.shape != (len(axis),):
+        got = len(spectrum) if spectrum.ndim == 1 else f"shape {spectrum.shape}"
+        raise InputError(f"the axis has {axis}: give one value for each, got {got}")
+    return spectrum
+
+
+def as_dark(dark: ArrayLike | None) -> FloatArray | None:
+    """A dark reading as doubles. One of the wrong length is a fault, and no error."""
+    return None if dark is None else np.asarray(dark, dtype=np.float64)
 
 
 class Reader:
     """Screens, interpolates and preprocesses measurements on `axis` for one chain.
 
-    Raises AxisMismatchError if the chain cannot read that axis.
+    Raises AxisMismatchError if the chain cannot read that axis, and InputError if it looks back.
 
     Attributes
     ----------
@@ -18,8 +39,12 @@ class Reader:
         Why nothing read from this axis can be `good`.
     """
 
+    _knows_batches = False
+
     def __init__(self, chain: Chain, axis: Axis, saturation: float | None = None) -> None:
-        self.chain = chain
+        if chain.looking_back and not self._knows_batches:
+            chain.looking_back[0].refuse()
+        self.chain, self.axis = chain, axis
         self._match = match_axis(chain.axis, chain.reads, axis)
         self._screen = Screen(axis, self._match.reads, saturation)
         self.doubt = self._match.doubt
@@ -44,6 +69,11 @@ class Reader:
 
     def read(self, values: FloatArray, dark: FloatArray | None = None) -> FloatArray:
         """Preprocess a measurement without a fault. The caller silences floating-point warnings."""
-        if dark is not None and self.chain.needs_dark:
-            return self.chain.apply(self._match.apply(values), self._match.apply(dark))
-        return self.chain.apply(self._match.apply(values))
+        return self.chain.apply(*self._on_model_axis(values, dark))
+
+    def _on_model_axis(
+        self, values: FloatArray, dark: FloatArray | None
+    ) -> tuple[FloatArray, FloatArray | None]:
+        if dark is None or not self.chain.needs_dark:
+            return self._match.apply(values), None
+        return self._match.apply(values), self._match.apply(dark)

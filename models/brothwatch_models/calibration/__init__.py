@@ -1,9 +1,22 @@
 """Calibrations: models that turn a spectrum into concentrations."""
 
 from brothwatch_models.calibration.fitting import calibrate
+from brothwatch_models.calibration.memory import Memory
 from brothwatch_models.calibration.model import Calibration
 from brothwatch_models.calibration.prediction import Explanation, Prediction
 from brothwatch_models.calibration.scorer import Scorer
+from brothwatch_models.calibration.settings import SETTING_NAMES, settings_reason
 from brothwatch_models.calibration.target import Member, Target
 
-__all__ = ["Calibration", "Explanation", "Member", "Prediction", "Scorer", "Target", "calibrate"]
+__all__ = [
+    "SETTING_NAMES",
+    "Calibration",
+    "Explanation",
+    "Member",
+    "Memory",
+    "Prediction",
+    "Scorer",
+    "Target",
+    "calibrate",
+    "settings_reason",
+]

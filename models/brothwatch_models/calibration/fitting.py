@@ -1,7 +1,7 @@
 """Fitting a calibration."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from brothwatch_models import limits
 from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration.model import Calibration
+from brothwatch_models.calibration.settings import seen_in
 from brothwatch_models.calibration.table import Table, labels
 from brothwatch_models.calibration.target import (
     Interval,
@@ -22,7 +23,7 @@ from brothwatch_models.calibration.target import (
 )
 from brothwatch_models.calibration.training import TrainingSet
 from brothwatch_models.errors import InputError
-from brothwatch_models.preprocessing import Dark
+from brothwatch_models.preprocessing import Dark, MissingPairs
 from brothwatch_models.recipe import Plan, Recipe, Regression, default_recipe
 from brothwatch_models.regression import PLSFit, assign_folds, fit_pls
 
@@ -44,6 +45,9 @@ def calibrate(
     row_ids: Sequence[str] | None = None,
     grouping: str | None = None,
     dark: ArrayLike | None = None,
+    batches: Sequence[object] | None = None,
+    times: ArrayLike | None = None,
+    settings: Sequence[Mapping[str, Any] | None] | None = None,
 ) -> Calibration:
     """Fit and cross-validate a model of each target.
 
@@ -62,11 +66,20 @@ def calibrate(
         What the groups are, in words, for the record.
     dark : array of shape (len(axis),) or (n_rows, len(axis)), optional
         For a recipe with a dark step.
+    batches, times : sequences of length n_rows, optional
+        Each row's batch, for steps that look back; and its time as a number, unless the rows are
+        in time order. Rows with no reference count as history. Without `groups`, the rows of a
+        batch stay in one fold, if there are several batches.
+    settings : sequence of mappings, of length n_rows, optional
+        The probe and acquisition settings of each row, where known.
     """
-    table = Table.checked(axis, spectra, references, row_ids, dark)
+    table = Table.checked(axis, spectra, references, row_ids, dark, batches, times, settings)
     recipe = recipe or default_recipe(axis)
     plans = {name: recipe.plan(name, axis) for name in table.references}
     _check_recipe(recipe, plans, table)
+    seen = seen_in(table.settings[row] for row in table.referenced())
+    if groups is None and batches is not None and len(table.batches or ()) > 1:
+        groups, grouping = [str(batch) for batch in batches], grouping or "batch"
     names = _same_references(table) if groups is None else labels("groups", groups, table.spectra)
     grouping = grouping or ("identical references" if groups is None else "the groups given")
 
@@ -77,7 +90,7 @@ def calibrate(
         if training is None or key != (plan.steps, rows.tobytes()):
             training, key = TrainingSet(table, rows, plan.steps, name), (plan.steps, rows.tobytes())
         targets.append(_fit_target(name, recipe.unit(name), plan, training, split))
-    return Calibration(axis, targets)
+    return Calibration(axis, targets, seen)
 
 
 def _check_recipe(recipe: Recipe, plans: Mapping[str, Plan], table: Table) -> None:
@@ -241,7 +254,14 @@ def _notes(
 ) -> Iterator[str]:
     """What the scientist should know before deploying."""
     if left_out := training.chain.left_out:
-        yield f"{len(left_out)} points are missing in every row, and are left out"
+        often = any(isinstance(step, MissingPairs) for step in plan.steps)
+        where = "too many rows" if often else "every row"
+        yield f"{len(left_out)} points are missing in {where}, and are left out"
+    if training.chain.looking_back and not training.has_history:
+        yield (
+            "every spectrum has a reference, but live, the steps look back over all of a batch's "
+            "spectra: if more were taken, calibrate with those in the table too"
+        )
     if (asked := plan.regression.components) and asked > fit.n_components:
         yield f"the data hold only {fit.n_components} of the {asked} components asked for"
     if split.n_groups < _FEW_GROUPS:

@@ -12,6 +12,7 @@ from pydantic import Field
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration.prediction import Prediction
 from brothwatch_models.calibration.scorer import Scorer
+from brothwatch_models.calibration.settings import Seen, StoredSettings, settings_reason, unlike
 from brothwatch_models.calibration.table import Table
 from brothwatch_models.calibration.target import Target, TestedRow, TestFigures
 from brothwatch_models.document import Document
@@ -24,29 +25,64 @@ _MOST_MEMBER_POINTS = 2_000_000
 
 class _Stored(Document):
     targets: list[Target] = Field(min_length=1)
+    settings: StoredSettings = Field(default_factory=dict)
 
 
 class Calibration:
-    """An immutable model that predicts its `targets` from measurements on `axis`."""
+    """An immutable model that predicts its `targets` from measurements on `axis`.
+
+    Attributes
+    ----------
+    looks_back : bool
+        Whether any target depends on earlier spectra of the batch, and so needs a `Memory`.
+    settings : mapping
+        The values of each probe and acquisition setting among its rows, where known.
+    """
 
     kind: ClassVar[Literal["calibration"]] = "calibration"
 
-    def __init__(self, axis: Axis, targets: Iterable[Target]) -> None:
+    def __init__(self, axis: Axis, targets: Iterable[Target], settings: Seen | None = None) -> None:
         listed = list(targets)
         self.axis = axis
         self.targets: Mapping[str, Target] = MappingProxyType({t.name: t for t in listed})
         if len(self.targets) != len(listed):
             raise InputError("two targets have the same name: keep one")
         _check_size(sum(len(target.members) for target in listed), axis)
+        self.looks_back = any(m.preprocessing.looking_back for t in listed for m in t.members)
+        self.settings: Seen = MappingProxyType(dict(settings or {}))
 
     def scorer(self, axis: Axis, saturation: float | None = None) -> Scorer:
         """Prepare to score measurements on `axis`, from a detector of full scale `saturation`."""
         return Scorer(self.targets, axis, saturation)
 
+    def unlike_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a measurement's settings that the calibration never saw, with their values.
+
+        A setting that is unknown on either side is no difference.
+        """
+        return unlike(self.settings, settings)
+
+    def doubt_settings(
+        self, predictions: Mapping[str, Prediction], settings: Mapping[str, Any] | None
+    ) -> None:
+        """Make a measurement's predictions `uncertain` if it has `unlike_settings`."""
+        if settings and (found := self.unlike_settings(settings)):
+            for prediction in predictions.values():
+                prediction.doubt(settings_reason(found))
+
     def summary(self) -> dict[str, Any]:
         """Figures and settings, ready for JSON."""
         targets = {name: target.summary() for name, target in self.targets.items()}
-        return {"kind": self.kind, "axis": str(self.axis), "targets": targets}
+        return {
+            "kind": self.kind,
+            "axis": str(self.axis),
+            "looks_back": self.looks_back,
+            "settings": self._listed_settings(),
+            "targets": targets,
+        }
+
+    def _listed_settings(self) -> dict[str, list[Any]]:
+        return {name: list(values) for name, values in self.settings.items()}
 
     def with_test(
         self,
@@ -54,15 +90,28 @@ class Calibration:
         references: Mapping[str, ArrayLike],
         row_ids: Sequence[str] | None = None,
         dark: ArrayLike | None = None,
+        *,
+        batches: Sequence[object] | None = None,
+        times: ArrayLike | None = None,
+        settings: Sequence[Mapping[str, Any] | None] | None = None,
     ) -> "Calibration":
         """The same model, with figures from rows on its axis that had no part in the fit.
 
-        A target with no reference among these rows keeps the figures that it had.
+        A target with no reference among these rows keeps the figures that it had. The arguments
+        are those of `calibrate`.
         """
-        table = Table.checked(self.axis, spectra, references, row_ids, dark)
+        table = Table.checked(
+            self.axis, spectra, references, row_ids, dark, batches, times, settings
+        )
+        if self.looks_back and batches is None:
+            raise InputError("the model looks back, but the test rows have no batches: give them")
         if unknown := sorted(set(references) - set(self.targets)):
             raise InputError(f"the model has no target {unknown[0]!r}: test {list(self.targets)}")
-        results = self.scorer(self.axis).score_many(table.spectra, table.dark)
+        results = self.scorer(self.axis).score_many(
+            table.spectra, table.dark, batches=batches, times=times
+        )
+        for result, own in zip(results, table.settings, strict=True):
+            self.doubt_settings(result, own)
         targets = dict(self.targets)
         for name, column in table.references.items():
             rows = [
@@ -73,12 +122,13 @@ class Calibration:
             if rows:
                 validation = targets[name].validation.model_copy(update={"test": _figures(rows)})
                 targets[name] = targets[name].model_copy(update={"validation": validation})
-        return Calibration(self.axis, targets.values())
+        return Calibration(self.axis, targets.values(), self.settings)
 
     def to_json(self) -> dict[str, Any]:
         """The model file's keys that belong to this kind."""
         targets = [target.model_dump(mode="json") for target in self.targets.values()]
-        return {"axis": self.axis.to_json(), "targets": targets}
+        known = {"settings": self._listed_settings()} if self.settings else {}
+        return {"axis": self.axis.to_json(), **known, "targets": targets}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Calibration":
@@ -91,11 +141,12 @@ class Calibration:
         if isinstance(targets := rest.get("targets"), list):
             lists = [target.get("members") for target in targets if isinstance(target, dict)]
             _check_size(sum(len(members) for members in lists if isinstance(members, list)), axis)
-        return cls(axis, _Stored.model_validate(rest, context={"axis": axis}).targets)
+        stored = _Stored.model_validate(rest, context={"axis": axis})
+        return cls(axis, stored.targets, {str(name): v for name, v in stored.settings.items()})
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Lets a worker process hand back its result, which a mapping proxy would not.
-        return Calibration, (self.axis, list(self.targets.values()))
+        return Calibration, (self.axis, list(self.targets.values()), dict(self.settings))
 
 
 def _check_size(n_members: int, axis: Axis) -> None:

@@ -27,6 +27,12 @@ class Prediction:
     q: float | None
     q_limit: float | None
 
+    def doubt(self, reason: str) -> None:
+        """Make a value `uncertain` for one more reason. A `bad` one stays as it is."""
+        if self.quality != "bad" and reason not in self.reasons:
+            self.quality = "uncertain"
+            self.reasons.append(reason)
+
     def to_json(self) -> dict[str, Any]:
         """The form used in results."""
         return {

@@ -1,21 +1,23 @@
 """A calibration at work on one instrument's axis."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import tee
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
+from brothwatch_models.batch_reader import NO_BATCH, BatchReader, Earlier, batch_rows
+from brothwatch_models.calibration.memory import Memory
 from brothwatch_models.calibration.prediction import Explanation, Prediction
 from brothwatch_models.calibration.projection import Projection, contributions
 from brothwatch_models.calibration.target import Member, Target
 from brothwatch_models.errors import AxisMismatchError, InputError
-from brothwatch_models.reader import Reader
+from brothwatch_models.reader import NO_SIGNAL, UNSCORABLE, Reader, as_dark, as_spectrum
 
-UNSCORABLE = "flat or malformed spectrum: preprocessing gives no finite values"
-NO_SIGNAL = "flat spectrum: nothing but noise"
+__all__ = ["NO_SIGNAL", "UNSCORABLE", "Scorer"]
 
 # Bounds the small matrices of a projection, which grow with the square of its members.
 _MEMBERS_AT_ONCE = 8
@@ -41,25 +43,29 @@ class Scorer:
             raise InputError(f"saturation must be the detector's full scale, got {saturation}")
         self.axis = axis
         self.mismatches: dict[str, str] = {}
-        self._shape = (len(axis),)
         self._readers: dict[str, Reader] = {}
         sharing: dict[str, list[Member]] = {}
         for name, target in targets.items():
             try:
                 for chain in (member.preprocessing for member in target.members):
                     if chain.digest not in self._readers:
-                        self._readers[chain.digest] = Reader(chain, axis, saturation)
+                        kind = BatchReader if chain.looking_back else Reader
+                        self._readers[chain.digest] = kind(chain, axis, saturation)
             except AxisMismatchError as error:
                 self.mismatches[name] = str(error)
             else:
                 for member in target.members:
                     sharing.setdefault(member.preprocessing.digest, []).append(member)
 
-        self._work = [
-            (self._readers[digest], len(members), _projections(members))
-            for digest, members in sharing.items()
-        ]
-        in_order = (member for members in sharing.values() for member in members)
+        self._work: list[tuple[Reader, int, list[Projection]]] = []
+        self._batch_work: dict[str, tuple[BatchReader, int, list[Projection]]] = {}
+        for digest, members in sharing.items():
+            if isinstance(reader := self._readers[digest], BatchReader):
+                self._batch_work[digest] = (reader, len(members), _projections(members))
+            else:
+                self._work.append((reader, len(members), _projections(members)))
+        digests = sorted(sharing, key=lambda digest: digest in self._batch_work)
+        in_order = (member for digest in digests for member in sharing[digest])
         slots = {id(member): slot for slot, member in enumerate(in_order)}
         self._judges = {
             name: _Judge(target, slots, self._readers, self.mismatches.get(name))
@@ -67,50 +73,91 @@ class Scorer:
         }
 
     @np.errstate(all="ignore")
-    def score(self, values: ArrayLike, dark: ArrayLike | None = None) -> dict[str, Prediction]:
+    def recall(self, first: Iterable[Earlier], recent: Iterable[Earlier]) -> Memory:
+        """The memory that scoring a batch's earlier measurements would have left, bit for bit.
+
+        Both give the same measurements as (key, values, dark), with keys that rise in time:
+        `first` from the oldest on, and `recent` from the newest back. Only as many are taken as the
+        steps need. With none, the memory is that of a new batch.
+        """
+        count = len(self._batch_work)
+        copies = zip(self._batch_work.items(), tee(first, count), tee(recent, count), strict=True)
+        return Memory({digest: work[0].recall(*both) for (digest, work), *both in copies})
+
+    @np.errstate(all="ignore")
+    def score(
+        self, values: ArrayLike, dark: ArrayLike | None = None, memory: Memory | None = None
+    ) -> dict[str, Prediction]:
         """Each target's prediction from one measurement of shape (len(axis),).
 
         Any numbers get an answer; only a wrong length raises InputError. `dark` is used by the
-        targets whose steps subtract it.
+        targets whose steps subtract it. `memory` is that of the measurement's batch, and is moved
+        on past it. Without one, the targets that look back answer `bad`.
         """
-        spectrum, dark = self._spectrum(values), _optional(dark)
+        spectrum, dark = as_spectrum(values, self.axis), as_dark(dark)
         outcomes = self._outcomes(spectrum, dark)
-        return {name: j.predict(outcomes, spectrum, dark) for name, j in self._judges.items()}
+        if not self._batch_work:
+            return {name: j.predict(outcomes, spectrum, dark) for name, j in self._judges.items()}
+        self._look_back(spectrum, dark, memory, outcomes)
+        predictions = {}
+        for name, judge in self._judges.items():
+            predictions[name] = judge.predict(outcomes, spectrum, dark)
+            for chain in judge.looking_back:
+                if memory and (reason := chain.unsettled(memory.pasts[chain.digest])):
+                    predictions[name].doubt(reason)
+        return predictions
 
     def score_many(
-        self, matrix: ArrayLike, dark: ArrayLike | None = None
+        self,
+        matrix: ArrayLike,
+        dark: ArrayLike | None = None,
+        *,
+        batches: Sequence[object] | None = None,
+        times: ArrayLike | None = None,
     ) -> list[dict[str, Prediction]]:
-        """`score` for each row of (n_rows, len(axis)), with one dark reading or one a row."""
+        """`score` for each row of (n_rows, len(axis)), with one dark reading or one a row.
+
+        Targets that look back need each row's batch. Its rows are taken in the order of `times`,
+        or else as given, and answered as given.
+        """
         rows, darks = np.asarray(matrix), None if dark is None else np.asarray(dark)
         if rows.ndim != 2 and rows.size:
             raise InputError(f"give one spectrum a row, not an array of shape {rows.shape}")
-        if darks is None or darks.ndim < 2:
-            return [self.score(row, darks) for row in rows]
-        if len(darks) != len(rows):
-            raise InputError(f"got {len(darks)} dark readings for {len(rows)} spectra")
-        return [self.score(row, own) for row, own in zip(rows, darks, strict=True)]
+        own = [darks] * len(rows) if darks is None or darks.ndim < 2 else list(darks)
+        if len(own) != len(rows):
+            raise InputError(f"got {len(own)} dark readings for {len(rows)} spectra")
+        found: dict[int, dict[str, Prediction]] = {}
+        if self._batch_work and batches is not None:
+            for batch in batch_rows(batches, times, len(rows)):
+                memory = self.recall((), ())
+                found |= {at: self.score(rows[at], own[at], memory) for at in batch}
+        return [found.get(at) or self.score(row, own[at]) for at, row in enumerate(rows)]
 
     @np.errstate(all="ignore")
-    def explain(self, values: ArrayLike, target: str, dark: ArrayLike | None = None) -> Explanation:
-        """The contributions to the Q and T² that `score` reports for one target."""
+    def explain(
+        self,
+        values: ArrayLike,
+        target: str,
+        dark: ArrayLike | None = None,
+        memory: Memory | None = None,
+    ) -> Explanation:
+        """The contributions to the Q and T² that `score` reports for one target.
+
+        `memory` is that of the batch before this measurement, and stays as it is.
+        """
         if target not in self._judges:
             raise InputError(f"the model has no target {target!r}: ask for {list(self._judges)}")
-        spectrum, dark, judge = self._spectrum(values), _optional(dark), self._judges[target]
+        spectrum, dark, judge = as_spectrum(values, self.axis), as_dark(dark), self._judges[target]
         outcomes = self._outcomes(spectrum, dark)
+        read = self._look_back(spectrum, dark, memory and memory.copy(), outcomes)
         prediction = judge.predict(outcomes, spectrum, dark)
         if prediction.quality == "bad":
             raise InputError(f"{target} is bad, and has no contributions: {prediction.reasons[0]}")
         member = judge.highest(outcomes)
-        preprocessed = self._readers[member.preprocessing.digest].read(spectrum, dark).copy()
+        if (preprocessed := read.get(member.preprocessing.digest)) is None:
+            preprocessed = self._readers[member.preprocessing.digest].read(spectrum, dark).copy()
         q, t2 = contributions(member.regression, preprocessed)
         return Explanation(member.preprocessing.layout.axis, preprocessed, q, t2)
-
-    def _spectrum(self, values: ArrayLike) -> FloatArray:
-        spectrum = np.asarray(values, dtype=np.float64)
-        if spectrum.shape != self._shape:
-            got = len(spectrum) if spectrum.ndim == 1 else f"shape {spectrum.shape}"
-            raise InputError(f"the axis has {self.axis}: give one value for each, got {got}")
-        return spectrum
 
     def _outcomes(self, spectrum: FloatArray, dark: FloatArray | None) -> list[_Outcome]:
         outcomes: list[_Outcome] = []
@@ -123,9 +170,28 @@ class Scorer:
                     outcomes += projection(preprocessed)
         return outcomes
 
-
-def _optional(dark: ArrayLike | None) -> FloatArray | None:
-    return None if dark is None else np.asarray(dark, dtype=np.float64)
+    def _look_back(
+        self,
+        spectrum: FloatArray,
+        dark: FloatArray | None,
+        memory: Memory | None,
+        outcomes: list[_Outcome],
+    ) -> dict[str, FloatArray]:
+        """Add the outcomes of the chains that look back, and return their preprocessed spectra."""
+        if memory and memory.pasts.keys() != self._batch_work.keys():
+            raise InputError("the memory is of another model: make one with this scorer's recall")
+        read = {}
+        for digest, (reader, count, projections) in self._batch_work.items():
+            found: FloatArray | str = NO_BATCH
+            if memory:
+                memory.pasts[digest], found = reader.advance(memory.pasts[digest], spectrum, dark)
+            if isinstance(found, str):
+                outcomes += [found] * count
+            else:
+                read[digest] = reader.chain.after(found)
+                for projection in projections:
+                    outcomes += projection(read[digest])
+        return read
 
 
 def _projections(members: list[Member]) -> list[Projection]:
@@ -149,6 +215,7 @@ class _Judge:
         members = () if mismatch else target.members
         self._members = [(slots[id(m)], m.weight, m.limits.t2, m.limits.q) for m in members]
         self._readers = [readers[member.preprocessing.digest] for member in members]
+        self.looking_back = [r.chain for r in self._readers if r.chain.looking_back]
         self._doubts = list(dict.fromkeys(r.doubt for r in self._readers if r.doubt))
         self._lowest, self._highest = target.accepted_range
         # The squared half-width is linear in T², since leverage is 1/n + T²/(n - 1).

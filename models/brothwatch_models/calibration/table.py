@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from brothwatch_models.arrays import FloatArray
+from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.axis import Axis
+from brothwatch_models.batch_reader import batch_rows
 from brothwatch_models.errors import InputError
 from brothwatch_models.screening import LARGEST
 
@@ -23,6 +25,9 @@ class Table:
     spectra, dark : ndarray of shape (n_rows, len(axis))
     references : dict of ndarray of shape (n_rows,)
         NaN where a row has no reference.
+    batches : list of lists of int, or None
+        The rows of each batch, in time order.
+    settings : sequence of length n_rows
     """
 
     axis: Axis
@@ -30,6 +35,8 @@ class Table:
     references: dict[str, FloatArray]
     ids: list[str]
     dark: FloatArray | None
+    batches: list[list[int]] | None
+    settings: Sequence[Mapping[str, Any] | None]
 
     @classmethod
     def checked(
@@ -39,6 +46,9 @@ class Table:
         references: Mapping[str, ArrayLike],
         row_ids: Sequence[str] | None,
         dark: ArrayLike | None,
+        batches: Sequence[object] | None,
+        times: ArrayLike | None,
+        settings: Sequence[Mapping[str, Any] | None] | None,
     ) -> "Table":
         """Rows without ids are numbered from 1."""
         matrix = _numbers("the spectra", spectra)
@@ -50,15 +60,31 @@ class Table:
         if not references:
             raise InputError("there is no target: give the references of at least one")
         columns = {name: _column(name, values, ids) for name, values in references.items()}
-        if dark is None:
-            return cls(axis, matrix, columns, ids, None)
-        darks = _numbers("the dark readings", dark)
-        if darks.shape not in (matrix.shape, matrix.shape[1:]):
+        if settings is None:
+            settings = [None] * len(matrix)
+        if isinstance(settings, Mapping) or len(settings) != len(matrix):
             raise InputError(
-                f"the dark readings have shape {darks.shape}: give one of {len(axis)} values, "
-                "or one for each spectrum"
+                f"got {len(settings)} settings for {len(matrix)} spectra: give a list with a "
+                "mapping for each, empty where nothing is known"
             )
-        return cls(axis, matrix, columns, ids, np.broadcast_to(darks, matrix.shape))
+        in_order = None if batches is None else batch_rows(batches, times, len(matrix))
+        return cls(axis, matrix, columns, ids, _darks(dark, matrix), in_order, settings)
+
+    def referenced(self) -> IntArray:
+        """The rows that have a reference for any target."""
+        return np.flatnonzero(~np.isnan(list(self.references.values())).all(axis=0))
+
+
+def _darks(dark: ArrayLike | None, matrix: FloatArray) -> FloatArray | None:
+    if dark is None:
+        return None
+    darks = _numbers("the dark readings", dark)
+    if darks.shape not in (matrix.shape, matrix.shape[1:]):
+        raise InputError(
+            f"the dark readings have shape {darks.shape}: give one of {matrix.shape[1]} values, "
+            "or one for each spectrum"
+        )
+    return np.broadcast_to(darks, matrix.shape)
 
 
 def labels(what: str, values: Iterable[object], spectra: FloatArray) -> list[str]:
@@ -76,7 +102,7 @@ def refuse_rows(target: str, faults: Sequence[tuple[str, str]]) -> None:
         more = f"; and {len(faults) - _MOST_NAMED} more" if len(faults) > _MOST_NAMED else ""
         raise InputError(
             f"{target} cannot be calibrated on {named}{more}: exclude these rows, or start the "
-            "recipe with a regions step that avoids the points"
+            "recipe with a step that leaves the points out, such as regions"
         )
 
 

@@ -1,16 +1,16 @@
 """One target's rows: screened, preprocessed, and cross-validated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 import numpy as np
 
 from brothwatch_models.arrays import FloatArray, IntArray
-from brothwatch_models.calibration.scorer import UNSCORABLE
+from brothwatch_models.batch_reader import NO_BATCH, BatchReader
 from brothwatch_models.calibration.table import Table, refuse_rows
 from brothwatch_models.errors import InputError
-from brothwatch_models.preprocessing import AnyStep, Chain
-from brothwatch_models.reader import Reader
+from brothwatch_models.preprocessing import AnyStep, Chain, missing_points
+from brothwatch_models.reader import UNSCORABLE, Reader
 from brothwatch_models.regression import cross_validate
 
 
@@ -25,34 +25,63 @@ class TrainingSet:
         Fitted to all of the rows.
     x : ndarray of shape (len(rows), n_points)
         What that chain makes of them.
+    has_history : bool
+        Whether the table also holds spectra with no reference.
     """
 
     def __init__(self, table: Table, rows: IntArray, steps: Sequence[AnyStep], name: str) -> None:
         axis, spectra = table.axis, table.spectra[rows]
         dark = None if table.dark is None else table.dark[rows]
         self._name, self._ids = name, [table.ids[row] for row in rows]
-        left_out = np.flatnonzero(np.isnan(spectra).all(axis=0)).tolist()
+        left_out = missing_points(steps, spectra)
         if len(left_out) == len(axis):
             raise InputError(f"the spectra for {name} hold no values: check the table")
-        reader = Reader(Chain.outline(axis, steps, left_out), axis)
-        if reader.chain.needs_dark and dark is None:
+        outline = Chain.outline(axis, steps, left_out)
+        if outline.needs_dark and dark is None:
             raise InputError(
                 f"the recipe for {name} has a dark step, but there are no dark readings: give "
                 "them, or remove the step if the instrument has subtracted them"
             )
-        faults = [reader.fault(s, None if dark is None else dark[i]) for i, s in enumerate(spectra)]
-        refuse_rows(name, [(row, f) for row, f in zip(self._ids, faults, strict=True) if f])
-
         # Steps up to the first that learns give the same in every fold, so they run once.
         fixed = Chain(axis, list(takewhile(lambda s: not s.learns, steps)), left_out=left_out)
+        if outline.looking_back:
+            head = outline.through_looking_back()
+            halfway, dropped = _on_whole_axis(head, self._looked_back(table, rows, outline))
+            x = Chain(axis, fixed.steps[len(head.steps) :], left_out=dropped).transform(halfway)
+        else:
+            reader = Reader(outline, axis)
+            self._refuse(
+                reader.fault(s, None if dark is None else dark[i]) for i, s in enumerate(spectra)
+            )
+            x = fixed.transform(spectra, dark)
+        self.chain, self.x = fixed, self._finite(x)
         self._later = steps[len(fixed.steps) :]
-        self.chain, self.x = fixed, self._finite(fixed.transform(spectra, dark))
+        self.has_history = len(table.referenced()) < len(table.spectra)
         if self._later:
-            self._dropped = np.delete(np.arange(len(axis)), fixed.layout.indices).tolist()
-            self._halfway = np.zeros_like(spectra)
-            self._halfway[:, fixed.layout.indices] = self.x
-            self.chain = Chain.fit(axis, steps, spectra, dark, left_out)
-            self.x = self._finite(self.chain.transform(spectra, dark))
+            self._halfway, self._dropped = _on_whole_axis(fixed, self.x)
+            rest = Chain.fit(axis, self._later, self._halfway, left_out=self._dropped)
+            self.chain = Chain(axis, steps, fixed.learned + rest.learned, left_out)
+            self.x = self._finite(rest.transform(self._halfway))
+
+    @np.errstate(all="ignore")
+    def _looked_back(self, table: Table, rows: IntArray, chain: Chain) -> FloatArray:
+        """The rows after the steps that look back, for which every spectrum of the table counts."""
+        if table.batches is None:
+            raise InputError(
+                f"the recipe for {self._name} has a {chain.looking_back[0].kind} step, but the "
+                "spectra have no batches: give the batch of each, or remove the step"
+            )
+        reader = BatchReader(chain, table.axis)
+        found: dict[int, FloatArray | str] = dict.fromkeys(rows.tolist(), NO_BATCH)
+        for batch in table.batches:
+            past = chain.new_batch
+            for row in batch if found.keys() & batch else ():
+                dark = None if table.dark is None else table.dark[row]
+                past, outcome = reader.advance(past, table.spectra[row], dark)
+                if row in found:
+                    found[row] = outcome
+        self._refuse(each if isinstance(each, str) else None for each in found.values())
+        return np.array(list(found.values()))
 
     def held_out(
         self, y: FloatArray, folds: IntArray, n_components: int
@@ -75,6 +104,15 @@ class TrainingSet:
         return predictions, t2, q
 
     def _finite(self, x: FloatArray) -> FloatArray:
-        lost = np.flatnonzero(~np.isfinite(x).all(axis=1))
-        refuse_rows(self._name, [(self._ids[at], UNSCORABLE) for at in lost])
+        self._refuse(None if np.isfinite(row).all() else UNSCORABLE for row in x)
         return x
+
+    def _refuse(self, faults: Iterable[str | None]) -> None:
+        refuse_rows(self._name, [(row, f) for row, f in zip(self._ids, faults, strict=True) if f])
+
+
+def _on_whole_axis(chain: Chain, x: FloatArray) -> tuple[FloatArray, list[int]]:
+    """A chain's output as the input of another, and the positions that that one must leave out."""
+    spectra = np.zeros((len(x), len(chain.axis)))
+    spectra[:, chain.layout.indices] = x
+    return spectra, np.delete(np.arange(len(chain.axis)), chain.layout.indices).tolist()

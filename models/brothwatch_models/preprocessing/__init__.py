@@ -4,9 +4,17 @@
 """
 
 from brothwatch_models.preprocessing.baseline import Baseline
-from brothwatch_models.preprocessing.chain import AnyStep, Chain, Steps
+from brothwatch_models.preprocessing.chain import AnyStep, Chain, Past, Steps
 from brothwatch_models.preprocessing.cosmic_rays import CosmicRays
+from brothwatch_models.preprocessing.fluorescence import (
+    DropPairs,
+    EmissionSmoothing,
+    MaskScatter,
+    MissingPairs,
+    missing_points,
+)
 from brothwatch_models.preprocessing.layout import Layout
+from brothwatch_models.preprocessing.looking_back import Difference, LookBack, Ratio, RunningMean
 from brothwatch_models.preprocessing.regions import Regions
 from brothwatch_models.preprocessing.savgol import Savgol
 from brothwatch_models.preprocessing.scaling import MSC, SNV, Autoscale, MeanNormalisation
@@ -21,10 +29,20 @@ __all__ = [
     "Chain",
     "CosmicRays",
     "Dark",
+    "Difference",
+    "DropPairs",
+    "EmissionSmoothing",
     "Layout",
+    "LookBack",
+    "MaskScatter",
     "MeanNormalisation",
+    "MissingPairs",
+    "Past",
+    "Ratio",
     "Regions",
+    "RunningMean",
     "Savgol",
     "Step",
     "Steps",
+    "missing_points",
 ]

@@ -15,7 +15,20 @@ from brothwatch_models.document import FROM_LIST, Array, Document, decode_array,
 from brothwatch_models.errors import InputError
 from brothwatch_models.preprocessing.baseline import Baseline
 from brothwatch_models.preprocessing.cosmic_rays import CosmicRays
+from brothwatch_models.preprocessing.fluorescence import (
+    DropPairs,
+    EmissionSmoothing,
+    MaskScatter,
+    MissingPairs,
+)
 from brothwatch_models.preprocessing.layout import Layout
+from brothwatch_models.preprocessing.looking_back import (
+    Difference,
+    Kept,
+    LookBack,
+    Ratio,
+    RunningMean,
+)
 from brothwatch_models.preprocessing.regions import Regions
 from brothwatch_models.preprocessing.savgol import Savgol
 from brothwatch_models.preprocessing.scaling import MSC, SNV, Autoscale, MeanNormalisation
@@ -24,19 +37,51 @@ from brothwatch_models.preprocessing.step import Dark, Learned, Operation, Step
 MAX_STEPS = 16
 _ROWS_AT_ONCE = 128
 
+Past = tuple[Kept, ...]
+"""What a chain's steps that look back keep of one batch."""
 
-def _dark_first(steps: Sequence[Step]) -> Sequence[Step]:
+
+def _in_order(steps: Sequence[Step]) -> Sequence[Step]:
     if any(isinstance(step, Dark) for step in steps[1:]):
         raise InputError("the dark step works on raw values: make it the first step, once")
+    back = _looking_back(steps)
+    for at, step in enumerate(steps[: back.stop]):
+        if step.learns or (at > back.start and not isinstance(step, LookBack)):
+            kind, last = (each.model_dump()["kind"] for each in (step, steps[back.stop - 1]))
+            raise InputError(
+                f"the {kind} step comes before the {last} step, but steps that look back must "
+                f"follow one another, ahead of any that learns: put {kind} after {last}"
+            )
     return steps
 
 
+def _looking_back(steps: Sequence[Step]) -> slice:
+    """From the first step that looks back to the last."""
+    found = [at for at, step in enumerate(steps) if isinstance(step, LookBack)]
+    return slice(found[0], found[-1] + 1) if found else slice(0, 0)
+
+
 AnyStep = Annotated[
-    Autoscale | Baseline | CosmicRays | Dark | MeanNormalisation | MSC | Regions | Savgol | SNV,
+    Autoscale
+    | Baseline
+    | CosmicRays
+    | Dark
+    | Difference
+    | DropPairs
+    | EmissionSmoothing
+    | MaskScatter
+    | MeanNormalisation
+    | MissingPairs
+    | MSC
+    | Ratio
+    | Regions
+    | RunningMean
+    | Savgol
+    | SNV,
     Field(discriminator="kind"),
 ]
 Steps = Annotated[
-    tuple[AnyStep, ...], Field(max_length=MAX_STEPS), FROM_LIST, AfterValidator(_dark_first)
+    tuple[AnyStep, ...], Field(max_length=MAX_STEPS), FROM_LIST, AfterValidator(_in_order)
 ]
 
 
@@ -68,6 +113,12 @@ class Chain:
         Of the preprocessed points.
     reads : ndarray of bool, shape (len(axis),)
         The raw points on which the output depends. The others may hold anything.
+    looking_back : tuple of LookBack
+        With any of these, a spectrum goes through `before`, `advance` and `after`, not `apply`.
+    reach : (int, int)
+        How many of a batch's first spectra, and of its latest, decide its past.
+    new_batch : Past
+        The past of a batch with no spectrum yet.
     """
 
     def __init__(
@@ -77,10 +128,15 @@ class Chain:
         learned: Sequence[Learned] | None = None,
         left_out: Sequence[int] = (),
     ) -> None:
-        _dark_first(steps)
+        _in_order(steps)
         self.axis, self.steps, self.left_out = axis, tuple(steps), tuple(left_out)
         self.learned = tuple([{}] * len(steps) if learned is None else learned)
         self.needs_dark = bool(steps) and isinstance(steps[0], Dark)
+        self._back = _looking_back(steps)
+        self.looking_back = tuple(step for step in steps if isinstance(step, LookBack))
+        reaches = [step.reach for step in self.looking_back]
+        self.reach = max((n for n, _ in reaches), default=0), sum(n for _, n in reaches)
+        self.new_batch: Past = (Kept(),) * len(reaches)
         if not all(0 <= at < len(axis) for at in left_out) or len(set(left_out)) == len(axis):
             raise InputError(f"the points left out must be some, and not all, of the {axis}")
         self._kept = np.delete(np.arange(len(axis)), list(left_out))
@@ -148,6 +204,40 @@ class Chain:
 
     def apply(self, spectra: FloatArray, dark: FloatArray | None = None) -> FloatArray:
         """Preprocess one spectrum or a few. The caller silences floating-point warnings."""
+        return self._run(self._operations, spectra, dark)
+
+    def before(self, spectrum: FloatArray, dark: FloatArray | None = None) -> FloatArray:
+        """One raw spectrum, through the steps ahead of those that look back."""
+        return self._run(self._operations[: self._back.start], spectrum, dark)
+
+    def advance(self, past: Past, spectrum: FloatArray) -> tuple[Past, FloatArray]:
+        """What `before` gave, through the steps that look back; and the past that includes it."""
+        moved = []
+        for step, kept in zip(self.looking_back, past, strict=True):
+            now, spectrum = step.advance(kept, spectrum)
+            moved.append(now)
+        return tuple(moved), spectrum
+
+    def after(self, spectrum: FloatArray) -> FloatArray:
+        """What `advance` gave, through the remaining steps."""
+        for operation in self._operations[self._back.stop :]:
+            spectrum = operation.apply(spectrum)
+        return spectrum
+
+    def unsettled(self, past: Past) -> str | None:
+        """Why the spectrum that led to `past` is at best `uncertain`, or None."""
+        for step, kept in zip(self.looking_back, past, strict=True):
+            if kept.n_spectra < (wanted := step.reach[0]):
+                return f"baseline incomplete: it takes the batch's first {wanted} spectra"
+        return None
+
+    def through_looking_back(self) -> "Chain":
+        """The steps up to the last that looks back."""
+        return Chain(self.axis, self.steps[: self._back.stop], left_out=self.left_out)
+
+    def _run(
+        self, operations: list[Operation], spectra: FloatArray, dark: FloatArray | None
+    ) -> FloatArray:
         if self.needs_dark:
             if dark is None:
                 raise InputError("the dark step needs a dark reading: give one, or remove the step")
@@ -156,7 +246,7 @@ class Chain:
             spectra = spectra.take(self._kept, axis=-1)
         if self._needed is not None:
             spectra = np.where(self._needed, spectra, 0.0)
-        for operation in self._operations:
+        for operation in operations:
             spectra = operation.apply(spectra)
         return spectra
 

@@ -5,11 +5,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from brothwatch_models.arrays import BoolArray
 from brothwatch_models.document import FROM_LIST
 from brothwatch_models.errors import InputError
 from brothwatch_models.preprocessing.layout import Layout
-from brothwatch_models.preprocessing.step import Learned, Operation, Step
+from brothwatch_models.preprocessing.step import Learned, Operation, Step, keeping
 
 Range = Annotated[tuple[float, float], FROM_LIST]
 
@@ -41,12 +40,4 @@ class Regions(Step):
                     "within the axis, in its unit"
                 )
             inside |= within
-        kept = np.flatnonzero(inside)
-
-        def reads(needed: BoolArray) -> BoolArray:
-            read = np.zeros_like(inside)
-            read[kept] = needed
-            return read
-
-        output = Layout(layout.source, layout.indices[kept])
-        return Operation(lambda spectra: spectra.take(kept, axis=-1), reads, output)
+        return keeping(layout, inside)

@@ -44,6 +44,19 @@ def all_points(needed: BoolArray) -> BoolArray:
     return np.ones_like(needed)
 
 
+def keeping(layout: Layout, inside: BoolArray) -> Operation:
+    """The operation that keeps the points of `layout` where `inside` holds."""
+    kept = np.flatnonzero(inside)
+
+    def reads(needed: BoolArray) -> BoolArray:
+        read = np.zeros_like(inside)
+        read[kept] = needed
+        return read
+
+    output = Layout(layout.source, layout.indices[kept])
+    return Operation(lambda spectra: spectra.take(kept, axis=-1), reads, output)
+
+
 class Step(Document):
     """The settings of a step, as recipes and model files give them."""
 
