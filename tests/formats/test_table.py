@@ -5,7 +5,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from brothwatch_drivers.formats import files, read_table, read_variables, workbook
+from brothwatch_drivers.formats import read_table, read_variables, workbook
 from brothwatch_drivers.formats.spreadsheet import safe_cell
 from brothwatch_models.errors import InputError
 
@@ -126,7 +126,7 @@ def test_files_past_a_limit_are_refused(saved, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more"):
         read_table(saved([["x"], [1]]))
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 3)
+    monkeypatch.setattr("brothwatch_drivers.formats.content.MAX_FILE_BYTES", 3)
     with pytest.raises(InputError, match="larger than"):
         read_table(saved("x\n1\n"))
 

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice, takewhile
 
+from brothwatch_drivers.formats.content import Content
 from brothwatch_drivers.formats.numbers import is_number
-from brothwatch_drivers.formats.sheet import MAX_COLUMNS, MAX_ROWS, Row, Sheet
+from brothwatch_drivers.formats.sheet import MAX_COLUMNS, MAX_ROWS, Line, Row, Sheet
 from brothwatch_models.errors import InputError
 
 _SEPARATORS = "\t;|,"
@@ -15,23 +16,26 @@ _DECLARED_SEPARATOR = re.compile(r'"?sep=([\t;|,])"?', re.IGNORECASE)
 _SAMPLE_LINES = 400
 _SAMPLE_WIDTH = 400
 _MAX_LINE = 40 * MAX_COLUMNS
+_ZEROS = " (it holds zero bytes, as UTF-16 and binary files do)"
 
 
-def delimited_sheet(source: str, content: bytes) -> Sheet:
-    """The sheet in a text file's bytes."""
-    if b"\0" in content:
-        raise _not_text(source, " (it holds zero bytes, as UTF-16 and binary files do)")
-    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS:
+def delimited_sheet(content: Content, errors: str = "strict") -> Sheet:
+    """The sheet in a text file. `errors` is as for `bytes.decode`."""
+    source, held = content.source, content.held
+    if b"\0" in content.start:
+        raise _not_text(source, _ZEROS)
+    if held and _has_too_many_lines(held):
         raise InputError(f"{source} has more than {MAX_ROWS:,} lines: split the file")
-    starts = (line[:_SAMPLE_WIDTH].strip("\r\n") for line in _lines(source, content))
+    starts = (line[:_SAMPLE_WIDTH].strip("\r\n") for line in _lines(content, errors))
     sample = list(islice(filter(str.strip, starts), _SAMPLE_LINES))
 
     def split_at(separator: str, one_column: Sheet | None = None) -> Sheet:
         return Sheet(
             source,
             separator,
-            lambda: _split(source, _lines(source, content), separator),
+            lambda: _split(source, _lines(content, errors), separator),
             one_column,
+            limited=held is not None,
         )
 
     if sample and (declared := _DECLARED_SEPARATOR.fullmatch(sample[0])):
@@ -39,31 +43,39 @@ def delimited_sheet(source: str, content: bytes) -> Sheet:
     return split_at(_separator(sample), split_at("\t") if _is_one_column(sample) else None)
 
 
-def _lines(source: str, content: bytes) -> Iterator[str]:
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
-    try:
-        while line := text.readline(_MAX_LINE):
-            if len(line) == _MAX_LINE:
-                raise InputError(
-                    f"{source} has a line of more than {_MAX_LINE:,} characters: "
-                    "give a table with one row to a line"
-                )
-            yield line
-    except UnicodeDecodeError:
-        raise _not_text(source) from None
+def _has_too_many_lines(held: bytes) -> bool:
+    ends = (end for end in (b"\n", b"\r") if end in held)
+    return any(held.count(end) > MAX_ROWS for end in ends)
+
+
+def _lines(content: Content, errors: str) -> Iterator[str]:
+    with content.stream() as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors)
+        try:
+            while line := text.readline(_MAX_LINE):
+                if len(line) == _MAX_LINE:
+                    raise InputError(
+                        f"{content.source} has a line of more than {_MAX_LINE:,} characters: "
+                        "give a table with one row to a line"
+                    )
+                if "\0" in line:
+                    raise _not_text(content.source, _ZEROS)
+                yield line
+        except UnicodeDecodeError:
+            raise _not_text(content.source) from None
 
 
 def _not_text(source: str, found: str = "") -> InputError:
     return InputError(f'{source} is not UTF-8 text{found}: save it as "CSV UTF-8" or as .xlsx')
 
 
-def _split(source: str, lines: Iterator[str], separator: str) -> Iterator[Row]:
+def _split(source: str, lines: Iterator[str], separator: str) -> Iterator[Row | Line]:
     if separator == " ":
         lines = map(_spaced_cells, lines)
     number = 1
     for line in lines:
         if '"' not in line:  # Plain splitting gives the same cells in a third of the time.
-            yield Row(number, line.rstrip("\r\n").split(separator))
+            yield Line(number, line.rstrip("\n"))
             number += 1
             continue
         rest = chain([line], lines)  # A quoted cell may run on over several lines.

@@ -14,6 +14,7 @@ INDEX = "index"
 """The name given to a first column that has none, as pandas and R write it."""
 
 _KEYS = frozenset({"batch", "time", "sample", "name", "day"})
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MEASURE = r"(?:[mµμnk]?(?:g|l|mol|m|u)|h|min|s|d|days?|cells|%|°c|k|bar|rpm|ppm|a\.?u\.?)"
 _UNIT = re.compile(rf"[(\[](.+)[)\]]|({_MEASURE}(?:/{_MEASURE})*)", re.IGNORECASE)
 
@@ -94,6 +95,11 @@ def column_names(sheet: Sheet, header: Row) -> list[str]:
         names[0] = names[0][1:].strip()
     if names[0] == "Unnamed: 0":
         names[0] = ""
+    if any(map(is_number, names)) and (date := next(filter(_DATE.match, names), None)):
+        raise InputError(
+            f"{sheet.source} has no header: line {header.line} holds data such as {quoted(date)}. "
+            "Give a table whose first row names each column"
+        )
     for name, count in Counter(fold(name) for name in names if not is_number(name)).items():
         if name and count > 1:
             raise InputError(

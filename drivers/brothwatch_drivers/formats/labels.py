@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from brothwatch_drivers.formats.names import fold, quoted, split_unit
 from brothwatch_drivers.formats.numbers import Notation, is_number
 from brothwatch_drivers.formats.sheet import Sheet
+from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 
@@ -69,7 +72,19 @@ def parse_axis(
             return Axis.pairs(points.reshape(-1, 2))
         return Axis.line(points, own_unit or unit)
     except InputError as error:
+        if size == 1 and 2 < (again := _starts_again(points)) <= len(points) / 2:
+            raise InputError(
+                f"{place(again)}: the axis starts again at {quoted(labels[0])}, and nothing says "
+                "what each scan is: add an `id` or `excitation` column, with a header"
+            ) from None
         raise InputError(
             f"{place(0)} starts an axis that cannot be used: {error}. "
             "If these are measured values, add the axis to the file"
         ) from None
+
+
+def _starts_again(points: FloatArray) -> int:
+    """Where the first two points come round again; 0 if they do not."""
+    if len(points) < 4:
+        return 0
+    return int(np.append(False, (points[1:-1] == points[0]) & (points[2:] == points[1])).argmax())

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
@@ -27,7 +28,7 @@ _WRITTEN_WITH = {
     ).fullmatch
     for mark, other in _OTHER.items()
 }
-_PLAIN_BYTES = b"0123456789.eE+-; "
+_PLAIN_BYTES = b"0123456789.eE+-, "
 
 
 def is_number(cell: str) -> bool:
@@ -53,11 +54,16 @@ def _proven_mark(cell: str) -> str | None:
 class Habits:
     """How a whole table writes numbers. Its `cells` are read only when a block is in doubt.
 
-    `separator` is that of the file; None for a workbook.
+    `separator` is that of the file; None for a workbook. `quoted` gives the rows that have quotes.
     """
 
-    def __init__(self, cells: Cells, separator: str | None) -> None:
-        self._cells, self._separator = cells, separator
+    def __init__(self, cells: Cells, separator: str | None, quoted: Cells | None = None) -> None:
+        self._cells, self._separator, self._quoted = cells, separator, quoted or cells
+
+    @cached_property
+    def commas_only_separate(self) -> bool:
+        """Whether no cell of a comma-separated table holds a comma, which is quick to see."""
+        return self._separator == "," and not any("," in "".join(row) for row in self._quoted())
 
     @cached_property
     def decimal(self) -> str | None:
@@ -108,23 +114,35 @@ class Notation:
         """A number of the block that shows its decimal mark, if it has met one."""
         return [self._proof] if self._met_a_mark and self._proof else []
 
-    def _parse_plain(self, cells: Sequence[str]) -> FloatArray | None:
-        """All cells in one call, where they are JSON numbers: orjson rounds exactly, and fast."""
-        text = ";".join(cells)
+    def parse_joined(self, text: str, separator: str, count: int) -> bytes | None:
+        """`count` cells that are not yet split, as float64, if all are plain JSON numbers.
+
+        orjson rounds exactly, and fast. Anything else gives None, and is for `parse`.
+        """
         for mark in ".,":
-            if mark in text and mark != self._decimal:
+            if mark != separator and mark in text and mark != self._decimal:
                 return None
-        plain = text.encode(errors="replace").replace(b",", b".")
+        plain = text.encode(errors="replace")
+        if separator != ",":
+            plain = plain.replace(b",", b".").replace(separator.encode(), b",")
         if plain.translate(None, _PLAIN_BYTES):
             return None
-        plain = b";%b;" % plain
-        if "" in cells:
-            plain = plain.replace(b";;", b";null;").replace(b";;", b";null;")
         try:
-            numbers = orjson.loads(b"[%b]" % plain[1:-1].replace(b";", b","))
-        except orjson.JSONDecodeError:
+            return struct.pack(f"{count}d", *orjson.loads(b"[%b]" % plain))
+        except (orjson.JSONDecodeError, struct.error):
             return None
-        return np.fromiter(numbers, np.float64, len(cells)) if len(numbers) == len(cells) else None
+
+    def _parse_plain(self, cells: Sequence[str]) -> FloatArray | None:
+        present = [cell for cell in cells if cell] if "" in cells else cells
+        text = ";".join(present)
+        if text.count(";") >= len(present):
+            return None
+        if (packed := self.parse_joined(text, ";", len(present))) is None:
+            return None
+        values = np.full(len(cells), np.nan)
+        filled = slice(None) if present is cells else np.fromiter(map(bool, cells), bool)
+        values[filled] = np.frombuffer(packed)
+        return values
 
     def _parse_cell(self, cell: str) -> float:
         if is_missing(cell):
@@ -159,6 +177,10 @@ class Notation:
 
     @cached_property
     def _decimal(self) -> str | None:
+        # Where every number has three decimals, the search for a proof reads the whole block.
+        opening = next(iter(self._block()), ())
+        if not any(map(_proven_mark, opening)) and self._habits.commas_only_separate:
+            return "."
         self._met_a_mark = True
         if self._proof:
             return _proven_mark(self._proof)

@@ -20,8 +20,8 @@ from brothwatch_models.errors import InputError
 
 Orientation = Literal["rows", "columns"]
 
-_TIME_NAME = re.compile(r"time|date|day|hour|elapsed|^(?:t|h|s|min|minutes?|seconds?|age)$")
-_KEY_NAME = re.compile(r"^(?:id|sample|batch|run|name|index|no|nr|spectrum)(?![a-z])|[ _]id$")
+TIME_NAME = re.compile(r"time|date|day|hour|elapsed|^(?:t|h|s|min|minutes?|seconds?|age)$")
+KEY_NAME = re.compile(r"^(?:id|sample|batch|run|name|index|no|nr|spectrum)(?![a-z])|[ _]id$")
 _TOO_FEW_TO_TELL = 3
 # Lengths by which an edge counts as an axis: hardly below the first, surely above the second.
 _SHORT_AXIS = 10
@@ -30,7 +30,7 @@ _FEWEST_PIXELS = 256
 
 
 @dataclass(frozen=True)
-class _Edge:
+class Edge:
     """The numbers along one edge of the table, read roughly: enough to judge their shape."""
 
     count: int
@@ -38,11 +38,12 @@ class _Edge:
     ordered: bool = False
     even: bool = False
     consecutive: bool = False
-    wavelengths: bool = False  # Evenly spaced, and where a fluorometer excites or detects.
+    optical: bool = False  # Evenly spaced, and where a fluorometer excites or detects.
+    wavelengths: bool = False  # Optical, and too far apart to be sample numbers.
     numbering: bool = False  # 0, 1, 2, ... or 1, 2, 3, ..., perhaps with a few left out.
 
     @classmethod
-    def of(cls, cells: Sequence[str]) -> "_Edge":
+    def of(cls, cells: Sequence[str]) -> "Edge":
         parts = [found for found in map(label_parts, cells) if found]
         if len(parts) < 2:
             return cls(len(parts))
@@ -53,12 +54,14 @@ class _Edge:
         usual = float(np.median(steps))
         even = bool(usual > 0 and (np.abs(steps - usual) <= usual).all())
         whole = bool((points == points.round()).all())
+        optical = bool(even and 190 <= points.min() < points.max() <= 1100)
         return cls(
             len(points),
             # One repeated point is a faulty axis, to be reported, not a reason to transpose.
             ordered=bool(np.mean(steps > 0) >= 0.9),
             even=even,
-            wavelengths=even and usual > 1 and 190 <= points.min() < points.max() <= 1100,
+            optical=optical,
+            wavelengths=optical and usual > 1,
             consecutive=whole and usual == 1,
             numbering=whole and usual == 1 and 0 <= points.min() <= 1,
         )
@@ -83,13 +86,13 @@ def axis_column(sheet: Sheet, header: Row) -> int:
 def find_orientation(sheet: Sheet, header: Row, names: Sequence[str]) -> Orientation | None:
     """How the spectra lie; None if neither edge is an axis. `names` are the header's cells."""
     at = axis_column(sheet, header)
-    corner, top = names[at], _Edge.of(names[at:])
+    corner, top = names[at], Edge.of(names[at:])
     if top.marked:
         return "rows"
     first = _first_column(sheet.head, header, at)
-    side = _Edge.of(first)
+    side = Edge.of(first)
     if is_number(corner):
-        return _without_corner(sheet, top, _Edge.of([corner, *first]), names[at:], first)
+        return _without_corner(sheet, top, Edge.of([corner, *first]), names[at:], first)
     notes = takewhile(lambda cell: not label_parts(cell), first)
     # A column named `wavelength` that never changes tells of the laser, and is no axis.
     named = any(map(names_an_axis, [corner, *(notes if side.count else ())]))
@@ -102,12 +105,12 @@ def find_orientation(sheet: Sheet, header: Row, names: Sequence[str]) -> Orienta
             )
         return "columns"
     # Under `time`, the first column holds the times, unless they run along the top.
-    timed = _TIME_NAME.search(fold(split_unit(corner)[0])) and ":" not in names[-1]
+    timed = TIME_NAME.search(fold(split_unit(corner)[0])) and ":" not in names[-1]
     if not side.ordered or timed or (side.numbering and not top.numbering):
         return "rows" if top.count >= 2 else None
     # Only now can the column's length matter, and only as far as the top row's.
     first = _first_column(islice(sheet.rows(), top.count + 1000), header, at)
-    side = _Edge.of(first)
+    side = Edge.of(first)
     if top.count >= 2 and top.ordered:
         return _between_ordered_edges(sheet, top, side, names[at:], first)
     if _is_axis_beside_names(corner, side):
@@ -119,18 +122,18 @@ def _first_column(rows: Iterable[Row], header: Row, at: int) -> list[str]:
     return [row.cells[at] for row in rows if row.line > header.line and len(row.cells) > at]
 
 
-def _is_axis_beside_names(corner: str, side: _Edge) -> bool:
+def _is_axis_beside_names(corner: str, side: Edge) -> bool:
     """Tell `id, S1, S2` over an axis from `batch, glucose, lactate` over batch numbers."""
     if side.numbering or side.count < _SHORT_AXIS:
         return False
     if fold(corner) in ("", "id", "sample", "name"):
         return True
-    is_key = _KEY_NAME.search(fold(corner))
+    is_key = KEY_NAME.search(fold(corner))
     return not side.consecutive or (side.count >= _LONG_AXIS and not is_key)
 
 
 def _without_corner(
-    sheet: Sheet, top: _Edge, side: _Edge, names: Sequence[str], first: Sequence[str]
+    sheet: Sheet, top: Edge, side: Edge, names: Sequence[str], first: Sequence[str]
 ) -> Orientation | None:
     """The first cell is a number: an axis over unnamed spectra, or no header at all."""
     if sheet.one_column and not (top.count == 2 and side.ordered and side.even):
@@ -153,11 +156,11 @@ def _without_corner(
 
 
 def _between_ordered_edges(
-    sheet: Sheet, top: _Edge, side: _Edge, names: Sequence[str], first: Sequence[str]
+    sheet: Sheet, top: Edge, side: Edge, names: Sequence[str], first: Sequence[str]
 ) -> Orientation:
     """The first cell is a word or blank, and rising or falling numbers run both ways from it."""
     corner, *others = names
-    is_key = _KEY_NAME.search(fold(corner))
+    is_key = KEY_NAME.search(fold(corner))
     if any(name and not is_number(name) for name in others):
         return "rows"
     if side.count < _SHORT_AXIS and (top.count >= _SHORT_AXIS or is_key):

@@ -9,7 +9,6 @@ from brothwatch_drivers.formats.names import quoted
 from brothwatch_drivers.formats.numbers import Habits
 from brothwatch_models.errors import InputError
 
-MAX_FILE_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 101_000
 MAX_CELLS = 100_000_000
@@ -31,6 +30,13 @@ class Row(NamedTuple):
         return sum(1 for cell in self.cells if cell.strip())
 
 
+class Line(NamedTuple):
+    """A row of text without quotes, not yet split into cells."""
+
+    line: int
+    text: str
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A file's rows. They are split afresh on each pass, so a large file is never held as cells.
@@ -43,30 +49,45 @@ class Sheet:
         None for a workbook.
     one_column : Sheet or None
         The file left unsplit, where its lines may also be single numbers with decimal commas.
+    limited : bool
+        Whether `MAX_CELLS` applies.
     """
 
     source: str
     separator: str | None
-    split: Callable[[], Iterator[Row]]
+    split: Callable[[], Iterator[Row | Line]]
     one_column: "Sheet | None" = None
+    limited: bool = True
 
     def rows(self) -> Iterator[Row]:
         """Every row that holds something, apart from `# comments`."""
         cell_count = 0
-        for row in self.split():
+        for row in map(self.as_row, self.split()):
             cell_count += len(row.cells)
-            if len(row.cells) > MAX_COLUMNS or cell_count > MAX_CELLS:
-                raise InputError(
-                    f"{self.source}, line {row.line}: a table may have {MAX_COLUMNS:,} columns "
-                    f"and {MAX_CELLS:,} cells at most: split the file"
-                )
-            if any(map(str.strip, row.cells)) and not _is_comment(row):
+            self.check_size(row.line, len(row.cells), cell_count)
+            if _holds_something(row):
                 yield row
+
+    def as_row(self, row: Row | Line) -> Row:
+        """What `split` gave, as cells."""
+        return row if isinstance(row, Row) else Row(row.line, row.text.split(self.separator))
+
+    def check_size(self, line: int, width: int, cell_count: int) -> None:
+        """Refuse a sheet that has passed a limit by this line."""
+        if width > MAX_COLUMNS or (self.limited and cell_count > MAX_CELLS):
+            raise InputError(
+                f"{self.source}, line {line}: a table may have {MAX_COLUMNS:,} columns "
+                f"and {MAX_CELLS:,} cells at most: split the file"
+            )
 
     @cached_property
     def habits(self) -> Habits:
         """How the sheet writes numbers."""
-        return Habits(lambda: (row.cells for row in self.rows()), self.separator)
+        return Habits(
+            lambda: (row.cells for row in self.rows()),
+            self.separator,
+            lambda: (row.cells for row in self.split() if isinstance(row, Row)),
+        )
 
     @cached_property
     def head(self) -> list[Row]:
@@ -84,17 +105,21 @@ class Sheet:
 
     def below(self, header: Row) -> Iterator[Row]:
         """The rows under a header, each exactly as wide as it. Repeats of it are left out."""
-        width = len(header.cells)
         for row in self.rows():
-            if row.line > header.line:
-                if row.cells[0].strip().lower() in _SUMMARIES:
-                    raise InputError(
-                        f"{self.source}, line {row.line}: {quoted(row.cells[0])} seems to sum up "
-                        "other rows: remove the line, or rename it if it is a sample"
-                    )
-                fitted = row if len(row.cells) == width else self._fit(row, header)
-                if fitted.cells != header.cells:
-                    yield fitted
+            if row.line > header.line and (fitted := self.under(header, row)):
+                yield fitted
+
+    def under(self, header: Row, row: Row) -> Row | None:
+        """One row as `below` gives it, or None if it is left out."""
+        if not _holds_something(row):
+            return None
+        if is_summary(row.cells[0]):
+            raise InputError(
+                f"{self.source}, line {row.line}: {quoted(row.cells[0])} seems to sum up "
+                "other rows: remove the line, or rename it if it is a sample"
+            )
+        fitted = row if len(row.cells) == len(header.cells) else self._fit(row, header)
+        return None if fitted.cells == header.cells else fitted
 
     def _fit(self, row: Row, header: Row) -> Row:
         width = len(header.cells)
@@ -114,5 +139,12 @@ class Sheet:
         return Row(row.line, row.cells[:width] + [""] * (width - len(row.cells)))
 
 
-def _is_comment(row: Row) -> bool:
-    return row.cells[0].startswith("# ") and row.filled == 1
+def is_summary(cell: str) -> bool:
+    """Whether a row that starts with this cell sums up other rows."""
+    return cell.strip().lower() in _SUMMARIES
+
+
+def _holds_something(row: Row) -> bool:
+    if not any(map(str.strip, row.cells)):
+        return False
+    return not (row.cells[0].startswith("# ") and row.filled == 1)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from itertools import chain, islice
 
-from brothwatch_drivers.formats.files import FilePath, open_sheet
+from brothwatch_drivers.formats.content import Content, FilePath
+from brothwatch_drivers.formats.files import open_sheet
 from brothwatch_drivers.formats.header import INDEX, column_names, find_header, stated_units
 from brothwatch_drivers.formats.names import choices, fold, listed, quoted, split_unit
 from brothwatch_drivers.formats.numbers import Habits, Notation, is_number
 from brothwatch_drivers.formats.sheet import Row, Sheet
-from brothwatch_drivers.formats.times import find_zone, in_utc, parse_times
+from brothwatch_drivers.formats.times import DateOrder, find_zone, in_utc, parse_times
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
 
@@ -31,6 +32,8 @@ class Table:
         The columns, in the file's order.
     lines : sequence of int
         The line of the file on which each row starts; for spectra in columns, the column.
+    date_order : "day-first", "month-first" or None
+        How dates such as 02/03/2026 are read, where the user has said.
     """
 
     def __init__(
@@ -42,13 +45,15 @@ class Table:
         separator: str | None = ",",
         examples: Sequence[str] = (),
         units: Mapping[str, str] | None = None,
-        transposed: bool = False,
+        words: tuple[str, str] = ("line", "column"),
+        rows_before: int = 0,
     ) -> None:
+        self.date_order: DateOrder | None = None
+        self._rows_before = rows_before
         self.source = source
         self.names = tuple(columns)
         self.lines = lines
         self._columns = columns
-        self._separator = separator
         self._units = units or {}
         # The examples are numbers from the rest of the file, which show how it writes them.
         self._habits = Habits(lambda: chain([examples], columns.values()), separator)
@@ -56,7 +61,7 @@ class Table:
         self._by_stem: dict[str, list[str]] = {}
         for name in self.names:
             self._by_stem.setdefault(fold(split_unit(name)[0]), []).append(name)
-        self._words = ("column", "row") if transposed else ("line", "column")
+        self._words = words
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -101,7 +106,8 @@ class Table:
         if INDEX not in self.names:
             return None
         index = self.text(INDEX)
-        counts = (list(map(str, range(start, start + len(self)))) for start in (0, 1))
+        starts = (self._rows_before, self._rows_before + 1)
+        counts = (list(map(str, range(start, start + len(self)))) for start in starts)
         return None if index in counts else index
 
     def numbers(self, name: str) -> FloatArray:
@@ -112,7 +118,7 @@ class Table:
 
     def written_times(self, name: str) -> list[datetime | None]:
         """A column of times as the file gives them, which may be without a zone."""
-        return parse_times(self.text(name), self._cell_namer(name))
+        return parse_times(self.text(name), self._cell_namer(name), self.date_order)
 
     def times(self, name: str, timezone: str | tzinfo | None = None) -> list[datetime | None]:
         """A column of times in UTC; a blank is None. `timezone` is that of times with no zone."""
@@ -129,8 +135,35 @@ class Table:
     def without(self, names: Iterable[str]) -> "Table":
         """The same rows with some columns left out."""
         dropped = set(map(self.require, names))
-        columns = {name: self._columns[name] for name in self.names if name not in dropped}
-        return Table(self.source, columns, self.lines, separator=self._separator)
+        return self._with({n: self._columns[n] for n in self.names if n not in dropped}, self.lines)
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        """Some of the rows."""
+        columns = {name: [cells[i] for i in rows] for name, cells in self._columns.items()}
+        taken = self._with(columns, [self.lines[i] for i in rows])
+        taken._rows_before += rows[0]
+        return taken
+
+    def renamed(self, old: str, new: str) -> "Table":
+        """The same table with another name for one column."""
+        return self._with({new if n == old else n: c for n, c in self._columns.items()}, self.lines)
+
+    def settled_text(self, name: str) -> list[str]:
+        """A column whose numbers read the same beside those of any other file."""
+        texts = self.text(name)
+        if not any(is_number(text) and not text.isdecimal() for text in texts):
+            return texts
+        try:
+            numbers = self.numbers(name).tolist()
+        except InputError:
+            return texts
+        return [repr(number) if text else "" for text, number in zip(texts, numbers, strict=True)]
+
+    def _with(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> "Table":
+        table = Table(self.source, columns, lines, units=self._units, words=self._words)
+        table._habits, table._rows_before = self._habits, self._rows_before
+        table.date_order = self.date_order
+        return table
 
     def _cell_namer(self, name: str) -> Callable[[int], str]:
         column = quoted(self.require(name))
@@ -153,9 +186,11 @@ class _PackedColumns(Mapping[str, Sequence[str]]):
         return len(self._columns)
 
 
-def read_table(path: FilePath) -> Table:
+def read_table(path: FilePath, *, date_order: DateOrder | None = None) -> Table:
     """Read a CSV, TSV or XLSX file with a header and at least one row."""
-    return as_table(open_sheet(path))
+    table = as_table(open_sheet(Content.read(path)))
+    table.date_order = date_order
+    return table
 
 
 def as_table(sheet: Sheet) -> Table:

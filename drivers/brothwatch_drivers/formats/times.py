@@ -3,10 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from brothwatch_drivers.formats.names import quoted
 from brothwatch_models.errors import InputError
+
+DateOrder = Literal["day-first", "month-first"]
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -20,6 +23,7 @@ _MOMENT = re.compile(
 )
 _COMPACT = re.compile(r"\d{8}T\d{4}\S*", _FLAGS)
 _YEAR_LAST = re.compile(r"(\d\d?)[/-](\d\d?)[/-](\d{4})", _FLAGS)
+_SHORT_YEAR_LAST = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-](\d\d)(?=,? )", _FLAGS)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _PLAIN_DATES = [
     re.compile(pattern, _FLAGS)
@@ -31,21 +35,28 @@ _PLAIN_DATES = [
     )
 ]
 _EXAMPLE = "write it like 2026-03-02T09:15:00+01:00"
+_STATE_ORDER = "give the date order, day-first or month-first"
 
 
-def parse_times(cells: Sequence[str], place: Callable[[int], str]) -> list[datetime | None]:
-    """A column's times, with a zone only where one is written. `place(i)` names cell i."""
+def parse_times(
+    cells: Sequence[str], place: Callable[[int], str], order: DateOrder | None = None
+) -> list[datetime | None]:
+    """A column's times, with a zone only where one is written. `place(i)` names cell i.
+
+    `order` is that of dates such as 02/03/2026. Once it is stated, the year may have two digits.
+    """
     texts = [" ".join(cell.split()) for cell in cells]
-    day_first = _is_day_first(texts)
+    day_first = order == "day-first" if order else _is_day_first(texts)
     times: list[datetime | None] = []
     for i, text in enumerate(texts):
         try:
-            times.append(_parse(text, day_first) if text else None)
+            times.append(_parse(_with_century(text, order), day_first) if text else None)
         except InputError as error:
             raise InputError(f"{place(i)}: {quoted(text)} {error}") from None
         except (ValueError, OverflowError):
+            date = f"{order} date" if order else "date"
             raise InputError(
-                f"{place(i)}: {quoted(text)} is not a date with a four-digit year and a time "
+                f"{place(i)}: {quoted(text)} is not a {date} with a four-digit year and a time "
                 f"of day: {_EXAMPLE}"
             ) from None
     return times
@@ -74,6 +85,15 @@ def in_utc(time: datetime, zone: tzinfo | None) -> datetime:
             cause = "happens twice" if exists else "does not exist"
             raise InputError(f"{cause} in {zone}, as the clocks change then: {_EXAMPLE}")
     return time.astimezone(UTC)
+
+
+def _with_century(text: str, order: DateOrder | None) -> str:
+    if not (match := _SHORT_YEAR_LAST.match(text)):
+        return text
+    if order is None:
+        raise InputError(f"has no four-digit year to show its order: {_STATE_ORDER}, or {_EXAMPLE}")
+    century = 19 if int(match[3]) >= 80 else 20
+    return f"{match[1]}/{match[2]}/{century}{match[3]}{text[match.end() :]}"
 
 
 def _is_day_first(texts: Sequence[str]) -> bool | None:
@@ -110,7 +130,7 @@ def _date(text: str, day_first: bool | None) -> tuple[int, int, int]:
         if day_first is None and first != second:
             raise InputError(
                 f"may have the day or the month first, and the column does not settle which: "
-                f"{_EXAMPLE}"
+                f"{_STATE_ORDER}, or {_EXAMPLE}"
             )
         return (year, second, first) if day_first else (year, first, second)
     for pattern in _PLAIN_DATES:
