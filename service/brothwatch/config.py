@@ -3,17 +3,17 @@
 import math
 import tomllib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from brothwatch.engine.clock import SECOND
-from brothwatch.engine.names import Id, Name
-from brothwatch.engine.plant import DEFAULT_MAX_AGE_S, Instrument, Plant, Reactor
+from brothwatch.engine.names import Concentration, Id, Name
+from brothwatch.engine.plant import DEFAULT_MAX_AGE_S, Instrument, NoteRule, Plant, Reactor
 from brothwatch_drivers.driver import InstrumentSetup, create_driver
 from brothwatch_models.axis import MAX_AXIS_LENGTH, Axis
 from brothwatch_models.errors import InputError
@@ -53,6 +53,20 @@ class _AxisTable(_Table):
         return Axis.line(np.linspace(self.start, self.stop, round(steps) + 1).round(9), self.unit)
 
 
+class _NoteTable(_Table):
+    variable: Name
+    kind: Literal["feed", "temperature_shift", "inoculation"]
+    threshold: Annotated[FiniteFloat, Field(ge=0)] = 0
+    pause: Annotated[float, Field(gt=0, le=3600)] = 300
+    composition: dict[Name, Concentration] = {}
+    text: str | None = None
+
+    def build(self, axis: Axis | None) -> NoteRule:
+        if axis is None or self.variable not in axis.names:
+            raise InputError(f"notes: {self.variable!r} is not among its variables: add it there")
+        return NoteRule(**self.model_dump(exclude={"pause"}), pause=round(self.pause * SECOND))
+
+
 class _InstrumentTable(_Table):
     model_config = ConfigDict(extra="allow")  # the driver's own keys
 
@@ -64,6 +78,8 @@ class _InstrumentTable(_Table):
     timezone: ZoneInfo | None = None
     max_age: Annotated[float, Field(gt=0, le=1e8)] = DEFAULT_MAX_AGE_S
     saturation: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    settings: dict[Name, str | bool | FiniteFloat] = {}
+    notes: list[_NoteTable] = []
 
     def build(self, reactor: str, folder: Path) -> Instrument:
         axis, options, poller = self._axis(), self.model_extra or {}, None
@@ -79,8 +95,18 @@ class _InstrumentTable(_Table):
             raise InputError(
                 "a push instrument must say what its values are: add axis or variables"
             )
-        max_age = round(self.max_age * SECOND)
-        return Instrument(self.id, reactor, axis, self.driver, poller, max_age, self.saturation)
+        return Instrument(
+            self.id,
+            reactor,
+            axis,
+            self.driver,
+            poller,
+            round(self.max_age * SECOND),
+            self.saturation,
+            self.settings,
+            tuple(each.build(axis) for each in self.notes),
+            self.model_dump(mode="json", exclude_unset=True),
+        )
 
     def _axis(self) -> Axis | None:
         if self.variables is None:
@@ -123,6 +149,7 @@ class Config:
     host: str
     port: int
     database: str
+    plant_file: Path | None = None
 
 
 def load_config(path: Path | None) -> Config:
@@ -131,7 +158,9 @@ def load_config(path: Path | None) -> Config:
         return _build(_PlantFile(), Path())
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _build(_PlantFile.model_validate(document), path.parent)
+        return replace(_build(_PlantFile.model_validate(document), path.parent), plant_file=path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check its path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

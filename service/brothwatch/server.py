@@ -10,7 +10,7 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from brothwatch.api.app import create_app
-from brothwatch.config import Config
+from brothwatch.config import Config, load_config
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.engine import Engine, running
 from brothwatch.store import Store
@@ -45,7 +45,8 @@ async def serving(
         listener = stack.enter_context(_listen(config.host, config.port))
         # One spectrum is too little work to share out, and idle BLAS threads spin.
         stack.enter_context(threadpool_limits(1))
-        engine = await stack.enter_async_context(running(config.plant, store, clock))
+        read_plant = (lambda: load_config(config.plant_file).plant) if config.plant_file else None
+        engine = await stack.enter_async_context(running(config.plant, store, clock, read_plant))
         new_token = await engine.set_up_access(admin_token)
         server = _HttpServer(
             uvicorn.Config(

@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 
 from brothwatch.config import load_config
 from brothwatch.engine.clock import SECOND, parse_time, to_micros, to_text
+from brothwatch.engine.polling import EngineSink
 from brothwatch.server import serving
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration import calibrate
@@ -185,6 +186,12 @@ class ThreadService(Caller):
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+
+    def sink(self, instrument):
+        """Deliver as if the instrument had a driver."""
+        instruments = self.engine.plant.instruments
+        instruments[instrument] = replace(instruments[instrument], poller=object())
+        return EngineSink(self.engine.writer, self.engine.clock, instruments[instrument])
 
     def set_clock(self, seconds):
         self.now = NOON + round(seconds * SECOND)

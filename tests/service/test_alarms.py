@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from brothwatch.engine.alarms.conditions import Condition, Finding, Source
-from brothwatch.engine.clock import SECOND
-from brothwatch.engine.plant import Instrument
+from tests.service.batches import begin
 from tests.service.harness import PLANT, at, model_file, receive, spectrum
 from tests.service.test_polled import deliver
 
@@ -21,7 +20,9 @@ def states(service, **params):
 
 
 def limit(service, **bounds):
-    return service.post("/limits", reactor="R1", name="pH", **({"high": 7.2} | bounds))
+    return service.post(
+        "/limits", reactor="R1", name="pH", **({"high": 7.2, "between_batches": True} | bounds)
+    )
 
 
 def test_one_excursion_is_one_alarm_through_its_states(service):
@@ -119,6 +120,7 @@ def test_shelf_needs_an_expiry_within_a_week(api):
 
 
 def test_limits_are_checked_adjusted_and_removed(service, model):
+    begin(service)
     wish = {"reactor": "R1", "name": "glucose", "low": 2}
     assert "serves pH, temperature" in service.refused(422, "POST", "/limits", wish)
     service.deploy(model)
@@ -137,6 +139,7 @@ def test_limits_are_checked_adjusted_and_removed(service, model):
 
 
 def test_limit_whose_value_changed_unit_says_so(api):
+    begin(api)
     api.post("/limits", reactor="R1", name="temperature", low=30)
     api.plant_file.write_text(PLANT.replace("degC", "K"))
     api.restart()
@@ -151,6 +154,7 @@ def kinds(service, instrument="raman-1"):
 
 def test_probe_fault_and_model_out_of_range_are_told_apart(service, model):
     service.deploy(model)
+    begin(service)
     strange = spectrum() + (spectrum() > 3)
     for second, values in enumerate((strange, strange, spectrum(), strange, strange)):
         service.push(second, values)
@@ -167,6 +171,7 @@ def test_probe_fault_and_model_out_of_range_are_told_apart(service, model):
 
 
 def test_replacing_a_model_returns_its_alarm(api, model):
+    begin(api)
     old = api.deploy(model)
     for second in range(3):
         api.push(second, spectrum(20))
@@ -192,9 +197,7 @@ def test_silence_runs_on_the_services_clock(service):
 
 
 def test_lost_connection_is_one_alarm_after_a_short_delay(api):
-    polled = Instrument("raman-1", "R1", poller=object(), max_age=600 * SECOND)
-    api.engine.plant.instruments["raman-1"] = polled
-    sink = api.engine.sink(polled)
+    sink = api.sink("raman-1")
     for seconds, health in ((0, "failure"), (9, "normal"), (20, "failure"), (29, "failure")):
         api.set_clock(seconds)
         api.run(sink.health(health, f"at {seconds}"))
@@ -202,6 +205,59 @@ def test_lost_connection_is_one_alarm_after_a_short_delay(api):
     api.set_clock(30)
     api.set_clock(700)
     assert kinds(api) == [("instrument_fault", True)]
+
+
+def test_poor_health_and_unreadable_files_are_alarms_of_their_own(service):
+    sink = service.sink("raman-1")
+    service.run(sink.health("maintenance_required", "laser is ageing"))
+    service.set_clock(1)
+    for name in ("a.spc", "b.spc", "a.spc"):
+        service.run(sink.unreadable(name, f"{name} is cut short"))
+    service.run(sink.unreadable("b.spc", None))
+    service.run(sink.health("normal"))
+    service.set_clock(2)
+    assert kinds(service) == [
+        ("unreadable", False),
+        ("unreadable", True),
+        ("instrument_health", False),
+    ]
+    assert service.get("/instruments/raman-1")["errors"]["unreadable"] == 2
+
+
+def test_instrument_out_of_service_is_never_good_and_raises_nothing(service, model):
+    begin(service)
+    service.deploy(model)
+    service.post("/limits", reactor="R1", name="glucose", low=2)
+    service.push(-1, spectrum() * 0)
+    service.refused(422, "POST", "/instruments/raman-1/out-of-service", {"reason": " "})
+    taken = service.post("/instruments/raman-1/out-of-service", reason="probe swap")
+    assert (taken["health"], taken["out_of_service"]) == ("function_check", "probe swap")
+    service.restart()
+    for second in range(4):
+        glucose = service.push(second, spectrum(1.5))["predictions"]["glucose"]
+        assert (glucose["quality"], glucose["reasons"]) == (
+            "uncertain",
+            ["out of service: probe swap"],
+        )
+    service.set_clock(700)
+    assert [each["state"] for each in service.items("/alarms", kind="instrument_fault")] == [
+        "out_of_service"
+    ]
+    assert kinds(service) == [("instrument_fault", True)]
+
+    service.call("POST", "/instruments/raman-1/in-service")
+    service.set_clock(701)
+    assert service.get("/alarms/1")["state"] == "normal"
+    assert service.get("/reactors/R1/latest")["predictions"]["glucose"]["quality"] == "uncertain"
+    assert service.push(701)["predictions"]["glucose"]["quality"] == "good"
+    assert (kinds(service), states(service)) == ([("instrument_fault", False)], [])
+
+
+def test_silence_that_turns_out_to_be_a_failure_stays_one_alarm(api):
+    api.set_clock(601)
+    api.run(api.sink("raman-1").health("failure", "no answer"))
+    api.set_clock(700)
+    assert kinds(api) == [("silence", True)]
 
 
 def test_wrong_clock_is_one_alarm(service):
@@ -214,7 +270,7 @@ def test_wrong_clock_is_one_alarm(service):
 
 @given(st.lists(st.booleans(), max_size=30), st.integers(0, 4), st.integers(0, 4))
 def test_condition_follows_the_last_run_that_outlasted_its_delay(abnormal, on_delay, off_delay):
-    source = Source("key", "high", "low", "R1", on_delay=on_delay, off_delay=off_delay)
+    source = Source("scope", "key", "high", "low", "R1", on_delay=on_delay, off_delay=off_delay)
     condition, expected = Condition(), False
     for time, each in enumerate(abnormal):
         condition = condition.after(source, Finding(each), time)

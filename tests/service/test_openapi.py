@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 from tests.service.batches import begin, course, feed, trajectory_file
+from tests.service.harness import at
 
 
 def test_every_answer_matches_its_description(api, model):
@@ -16,6 +17,11 @@ def test_every_answer_matches_its_description(api, model):
     trajectory = api.deploy(trajectory_file(), "tags-1")["model"]
     api.post("/limits", reactor="R1", name="pH", high=7)
     begin(api, start=-7200)
+    api.post(
+        "/batches/B1/notes", kind="feed", amount=1, composition={"x": {"value": 1, "unit": "M"}}
+    )
+    api.post("/batches/B1/samples", time=at(0), values={"glucose": 3})
+    api.call("PUT", "/alarm-settings", {"kind": "tunnel", "response": "Look."})
     api.push(0, counter=1)
     api.push(1, [0] * 120, counter=5)
     feed(api, course(1, range(3)), range(3), -7200)

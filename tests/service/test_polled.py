@@ -11,10 +11,10 @@ from brothwatch_models.axis import Axis
 from tests.service.harness import AXIS, at, spectrum
 
 
-def deliver(service, seconds, seed, axis=AXIS):
+def deliver(service, seconds, seed, axis=AXIS, **more):
     time = parse_time(at(seconds)) if isinstance(seconds, int | float) else seconds
-    sink = service.engine.sink(service.engine.plant.instrument("raman-1"))
-    service.run(sink.measurement(Measurement(time, axis, spectrum(seed=seed)[: len(axis)])))
+    measurement = Measurement(time, axis, spectrum(seed=seed)[: len(axis)], **more)
+    service.run(service.sink("raman-1").measurement(measurement))
 
 
 def kept(service):
@@ -74,13 +74,13 @@ def test_spectrum_on_an_unreadable_axis_is_stored_but_has_no_value(service, mode
 def test_driver_that_breaks_the_protocol_is_told(api):
     with pytest.raises(DriverError, match="timezone"):
         deliver(api, datetime(2026, 3, 2), 1)  # noqa: DTZ001
-    sink = api.engine.sink(api.engine.plant.instrument("raman-1"))
+    sink = api.sink("raman-1")
     with pytest.raises(DriverError, match=r"shape \(3,\)"):
         api.run(sink.measurement(Measurement(None, AXIS, spectrum()[:3])))
 
 
 def test_gap_and_health_are_told_once(service):
-    sink = service.engine.sink(service.engine.plant.instrument("raman-1"))
+    sink = service.sink("raman-1")
     deliver(service, -20, 1)
     service.run(sink.gap("the queue overflowed"))
     for _ in range(2):
@@ -88,3 +88,57 @@ def test_gap_and_health_are_told_once(service):
     (gap,) = service.items("/instruments/raman-1/gaps")
     assert (gap["started_at"], gap["ended_at"], gap["missed"]) == (at(-20), at(0), None)
     assert [each["message"] for each in service.events("health")] == ["no answer"]
+    service.restart()
+    instrument = service.get("/instruments/raman-1")
+    assert instrument["errors"] == {
+        "failures": 1,
+        "bad_measurements": 0,
+        "gaps": 1,
+        "unreadable": 0,
+    }
+    assert instrument["last_error"] == {"at": at(0), "message": "no answer"}
+
+
+def test_backlog_keeps_its_time_and_is_late(service):
+    deliver(service, -10, 1)
+    for seed in (2, 3, 2):
+        deliver(service, -500, seed, backlog=True)
+    results = service.items("/instruments/raman-1/results")
+    assert [(each["time"], each["late"]) for each in results] == [
+        (at(-500), True),
+        (at(-500 + 1e-6), True),
+        (at(-10), False),
+    ]
+
+
+def test_drivers_notes_outlast_a_restart(service):
+    notes = {"a.spc": "12 bytes", "caf\udce9\\x.spc": "\0", "gone": "soon"}
+    for key, note in [*notes.items(), ("gone", None)]:
+        service.run(service.sink("raman-1").remember(key, note))
+    service.restart()
+    del notes["gone"]
+    assert service.run(service.sink("raman-1").recall()) == notes
+    assert service.run(service.sink("raman-2").recall()) == {}
+
+
+def test_batch_tag_starts_and_ends_batches_when_it_changes(service):
+    def tag(seconds, name):
+        service.set_clock(seconds)
+        service.run(service.sink("tags-1").batch(name))
+        return [(b["id"], b["started_at"], b["ended_at"]) for b in service.items("/batches")]
+
+    assert tag(0, " B1 ") == [("B1", at(0), None)]
+    service.restart()
+    assert tag(5, "B1") == [("B1", at(0), None)]
+    assert tag(10, "") == [("B1", at(0), at(10))]
+    assert tag(11, "B1") == [("B1", at(0), None)]
+    assert tag(20, "B2") == [("B1", at(0), at(20)), ("B2", at(20), None)]
+    service.post("/batches/B2/end", ended_at=at(21))
+    assert tag(25, "B2")[1] == ("B2", at(20), at(21))
+    service.post("/batches", id="by hand", reactor="R1")
+    assert tag(30, None)[2] == ("by hand", at(25), None)
+    assert len(tag(40, "B1")) == 3
+    (alarm,) = service.items("/alarms", kind="unreadable")
+    assert "already exists" in alarm["message"]
+    tag(50, "B3")
+    assert service.get(f"/alarms/{alarm['id']}")["state"] == "returned"

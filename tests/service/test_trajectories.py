@@ -63,7 +63,7 @@ def test_results_equal_the_offline_monitor_across_restarts(service):
     service.refused(422, "GET", "/results/1/trajectory/contributions?score=3")
 
 
-def test_outside_a_batch_the_trajectory_is_bad_and_a_batchs_end_returns_its_alarms(service):
+def test_outside_a_batch_the_trajectory_is_bad_and_a_batchs_end_suppresses_its_alarms(service):
     service.deploy(trajectory_file(), "tags-1")
     (before,) = feed(service, UPSET, [0], START - 3600)
     assert (before["trajectory"]["quality"], before["trajectory"]["t2"]) == ("bad", None)
@@ -73,13 +73,14 @@ def test_outside_a_batch_the_trajectory_is_bad_and_a_batchs_end_returns_its_alar
     service.set_clock(86_400)
     assert [each["state"] for each in process_alarms(service)] == ["unacknowledged"] * 2
     service.post("/batches/B1/end", ended_at=hour(6.5))
-    assert [each["state"] for each in process_alarms(service)] == ["returned"] * 2
+    assert [each["state"] for each in process_alarms(service)] == ["suppressed"] * 2
     corrected = service.get(f"/results/{results[7]['id']}")
     assert (corrected["batch"], corrected["trajectory"]["quality"]) == (None, "bad")
 
     begin(service, "B2", START + 8 * 3600)
     feed(service, UPSET, range(8), START + 8 * 3600)
-    assert [each["batch"] for each in process_alarms(service)] == ["B1", "B1", "B2", "B2"]
+    alarms = [(each["batch"], each["state"]) for each in process_alarms(service)]
+    assert alarms == [("B1", "normal")] * 2 + [("B2", "unacknowledged")] * 2
 
 
 @pytest.mark.parametrize(("hours", "lasting"), [(8, [5, 6]), (14, [])])
@@ -96,11 +97,11 @@ def test_back_dated_batch_is_rebuilt_and_raises_only_what_holds_now(service, hou
     assert [each["state"] for each in process_alarms(service)] == ["returned"] * len(lasting)
 
 
-def test_backlog_of_an_ended_batch_leaves_no_alarm_active(api):
+def test_backlog_of_an_ended_batch_sounds_no_alarm(api):
     api.deploy(trajectory_file(), "tags-1")
     begin(api, ended_at=hour(8))
     feed(api, UPSET, range(8))
-    assert [each["state"] for each in process_alarms(api)] == ["returned"] * 2
+    assert [each["state"] for each in process_alarms(api)] == ["suppressed"] * 2
 
 
 def test_late_measurement_is_judged_but_moves_nothing(service):

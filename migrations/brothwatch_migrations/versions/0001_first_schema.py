@@ -11,8 +11,18 @@ KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "alarm_settings",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("product", sa.Text()),
+        sa.Column("priority", sa.Text()),
+        sa.Column("response", sa.Text()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "alarms",
         sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("priority", sa.Text(), nullable=False),
@@ -28,6 +38,7 @@ def upgrade() -> None:
         sa.Column("unit", sa.Text()),
         sa.Column("uncertain", sa.Boolean(), nullable=False),
         sa.Column("contributions", sa.Text(), nullable=False),
+        sa.Column("response", sa.Text()),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("active", sa.Boolean(), nullable=False),
         sa.Column("returned_at", sa.BigInteger()),
@@ -46,8 +57,10 @@ def upgrade() -> None:
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("old", sa.Text()),
         sa.Column("new", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text()),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("audit_by_subject", "audit", ["subject", "id"])
     op.create_table(
         "axes",
         sa.Column("id", sa.Text(), nullable=False),
@@ -65,6 +78,8 @@ def upgrade() -> None:
         sa.Column("good", sa.Boolean()),
         sa.Column("conditions", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("voided", sa.Boolean(), nullable=False),
+        sa.Column("scored_as_of", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("id"),
     )
@@ -88,6 +103,14 @@ def upgrade() -> None:
     )
     op.create_index("gaps_by_instrument", "gaps", ["instrument", "id"])
     op.create_table(
+        "instruments",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("reactor", sa.Text()),
+        sa.Column("definition", sa.Text()),
+        sa.Column("out_of_service", sa.Text()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "limits",
         sa.Column("id", KEY, autoincrement=False, nullable=False),
         sa.Column("reactor", sa.Text(), nullable=False),
@@ -101,6 +124,9 @@ def upgrade() -> None:
         sa.Column("on_delay_s", sa.Double(), nullable=False),
         sa.Column("off_delay_s", sa.Double(), nullable=False),
         sa.Column("priority", sa.Text(), nullable=False),
+        sa.Column("response", sa.Text()),
+        sa.Column("product", sa.Text()),
+        sa.Column("between_batches", sa.Boolean(), nullable=False),
         sa.Column("removed_at", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -120,10 +146,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "samples",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("reactor", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("values", sa.Text(), nullable=False),
+        sa.Column("units", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("samples_by_reactor", "samples", ["reactor", "time"])
+    op.create_table(
         "states",
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("body", sa.Text()),
-        sa.PrimaryKeyConstraint("key"),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "name"),
     )
     op.create_table(
         "alarm_history",
@@ -174,6 +211,7 @@ def upgrade() -> None:
         sa.Column("axis", sa.Text(), nullable=False),
         sa.Column("counter", sa.BigInteger()),
         sa.Column("late", sa.Boolean(), nullable=False),
+        sa.Column("imported", sa.Boolean(), nullable=False),
         sa.Column("quality", sa.Text(), nullable=False),
         sa.Column("details", sa.Text()),
         sa.Column("revision", sa.Integer(), nullable=False),
@@ -204,6 +242,29 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("model"),
     )
+    op.create_table(
+        "notes",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("reactor", sa.Text(), nullable=False),
+        sa.Column("batch", sa.BigInteger()),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("planned", sa.Boolean(), nullable=False),
+        sa.Column("text", sa.Text()),
+        sa.Column("amount", sa.Double()),
+        sa.Column("unit", sa.Text()),
+        sa.Column("composition", sa.Text(), nullable=False),
+        sa.Column("temperature", sa.Double()),
+        sa.Column("instrument", sa.Text()),
+        sa.Column("removed_at", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["batch"],
+            ["batches.key"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("notes_by_batch", "notes", ["batch"])
+    op.create_index("notes_by_reactor", "notes", ["reactor", "time"])
     op.create_table(
         "measurement_values",
         sa.Column("measurement", KEY, autoincrement=False, nullable=False),

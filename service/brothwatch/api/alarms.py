@@ -1,13 +1,13 @@
 """Alarms, and the limits that raise some of them."""
 
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from brothwatch.api import bodies, documents
 from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, Number, TheEngine, Who, answer, page
-from brothwatch.engine.alarms import lifecycle, limits
+from brothwatch.engine.alarms import lifecycle, limits, settings
 from brothwatch.engine.alarms.lifecycle import alarm_json, entry_json, find_alarm
 from brothwatch.engine.alarms.limits import limit_json
 from brothwatch.engine.clock import SECOND, to_micros
@@ -31,7 +31,7 @@ async def list_alarms(
     """All alarms, newest first. To follow on, open the stream with `after` set to `event_id`."""
 
     def read(store: Snapshot) -> Response:
-        wanted = {"state": state, "kind": kind, "reactor": reactor, "batch": batch}
+        wanted: dict[str, Any] = {"state": state, "kind": kind, "reactor": reactor, "batch": batch}
         found = store.records(Alarm, after=after, limit=limit + 1, newest_first=True, **wanted)
         return page(found, limit, attrgetter("id"), alarm_json, event_id=store.last_id("events"))
 
@@ -125,6 +125,23 @@ async def adjust_limit(id: Number, body: bodies.Bounds, engine: TheEngine, who: 
 async def remove_limit(id: Number, engine: TheEngine, who: Who) -> Response:
     """Remove a limit. Its alarms return, and stay on record."""
     return answer(limit_json(await engine.writer.run(lambda turn: limits.remove(turn, who, id))))
+
+
+@router.get("/alarm-settings", response_model=documents.Page[documents.AlarmSetting])
+async def list_alarm_settings(engine: TheEngine) -> Response:
+    """The priorities and response texts that have been set."""
+    found = await engine.read(lambda store: store.records(records.AlarmSetting))
+    return answer({"items": [settings.setting_json(each) for each in found], "next": None})
+
+
+@router.put("/alarm-settings", response_model=documents.AlarmSetting)
+async def put_alarm_setting(body: bodies.AlarmSetting, engine: TheEngine, who: Who) -> Response:
+    """Set the priority and response text of a kind of alarm, for one product or for all.
+
+    Null brings the default back. `high` and `low` alarms take theirs from their limit.
+    """
+    setting = await engine.writer.run(lambda turn: settings.put(turn, who, **body.model_dump()))
+    return answer(settings.setting_json(setting))
 
 
 def _with_history(store: Snapshot, alarm: Alarm) -> dict[str, object]:

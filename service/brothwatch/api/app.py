@@ -19,9 +19,11 @@ from brothwatch.api import (
     jobs,
     measurements,
     models,
+    notes,
     plant,
     problems,
     results,
+    transfer,
 )
 from brothwatch.api.common import PREFIX, TheEngine, answer
 from brothwatch.api.gate import Gate
@@ -91,18 +93,8 @@ def create_app(engine: Engine) -> ASGIApp:
             503: _problem("Overloaded, or the database is away. See `Retry-After`."),
         },
     }
-    for part in (
-        plant,
-        models,
-        deployments,
-        batches,
-        measurements,
-        history,
-        results,
-        alarms,
-        jobs,
-        events,
-    ):
+    setting_up = (plant, models, jobs, deployments, batches, notes, transfer)
+    for part in (*setting_up, measurements, history, results, alarms, events):
         app.include_router(part.router, **guarded)
     app.include_router(_service, **guarded)
     app.include_router(_open)

@@ -1,17 +1,19 @@
 """What requests carry."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StrictBool, model_validator
 
 from brothwatch.api.common import MAX_NUMBER, Time
-from brothwatch.engine.names import Id, Name
-from brothwatch.store.records import Mode, Part, Priority
+from brothwatch.engine.names import Concentration, Id, Name
+from brothwatch.store.records import AlarmKind, Mode, NoteKind, Part, Priority
 
 Figure = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Figures = Annotated[dict[Name, Figure], Field(max_length=500)]
 Seconds = Annotated[Figure, Field(ge=0, le=1e8)]
 Text = Annotated[str, Field(max_length=2000)]
+Words = Annotated[Text, Field(pattern=r"\S")]
 Names = Annotated[list[Name], Field(min_length=1, max_length=5000)]
 Values = SkipValidation[list[float | None] | dict[str, float | None]]
 
@@ -36,15 +38,13 @@ class NewDeployment(BaseModel):
     tunnel_delay_s: Seconds | None = Field(None, description="The tunnel alarm's on-delay; 0.")
 
 
-class BatchNotes(BaseModel):
-    model_config = example(good=True, outcome={"titer": 3.9})
-
+class _BatchFigures(BaseModel):
     good: StrictBool | None = None
     conditions: Figures = Field({}, description="Initial conditions.")
     outcome: Figures = {}
 
 
-class NewBatch(BatchNotes):
+class NewBatch(_BatchFigures):
     model_config = example(id="B17", reactor="R1", started_at="2026-03-02T06:00:00Z")
 
     id: Id
@@ -52,6 +52,68 @@ class NewBatch(BatchNotes):
     started_at: Time | None = Field(None, description="Left out: now.")
     ended_at: Time | None = Field(None, description="For a batch that has already finished.")
     product: Name | None = None
+
+
+class BatchChanges(_BatchFigures):
+    model_config = example(started_at="2026-03-02T02:00:00Z", reason="Started four hours late.")
+
+    # The defaults are never used: keys that are left out are not changed.
+    id: Id = Field(default_factory=str)
+    started_at: Time = Field(default_factory=lambda: datetime.now(UTC))
+    voided: StrictBool = False
+    ended_at: Time | None = None
+    product: Name | None = None
+    reason: Words | None = None
+
+
+class Reason(BaseModel):
+    model_config = example(reason="Entered on the wrong reactor.")
+
+    reason: Words
+
+
+class Rescoring(BaseModel):
+    model_config = example(models="current")
+
+    models: Literal["original", "current"] = Field(
+        "original", description="The deployments that met each measurement, or those in force now."
+    )
+
+
+class NoteChanges(BaseModel):
+    model_config = example(planned=False, time="2026-03-04T08:10:00Z", amount=118)
+
+    time: Time | None = Field(None, description="Null, or left out of a new note: now.")
+    planned: StrictBool = False
+    text: Text | None = None
+    amount: Figure | None = Field(None, ge=0, description="Of a feed.")
+    unit: Name | None = Field(None, description="Of `amount` or `temperature`.")
+    composition: dict[Name, Concentration] = Field({}, max_length=500)
+    temperature: Figure | None = Field(None, description="The new set point of a shift.")
+
+
+class NewNote(NoteChanges):
+    model_config = example(
+        kind="feed", amount=120, unit="mL", composition={"glucose": {"value": 400, "unit": "g/L"}}
+    )
+
+    kind: NoteKind
+
+
+class NewSample(BaseModel):
+    model_config = example(
+        time="2026-03-04T08:00:00Z", values={"glucose": 2.3}, units={"glucose": "g/L"}
+    )
+
+    time: Time = Field(description="When the broth was drawn.")
+    values: Figures = Field(min_length=1)
+    units: dict[Name, Name] = {}
+
+    @model_validator(mode="after")
+    def _units_have_values(self) -> Self:
+        if unknown := sorted(set(self.units) - set(self.values)):
+            raise ValueError(f"units names {unknown[0]!r}, which has no value: check its spelling")
+        return self
 
 
 class BatchEnd(BaseModel):
@@ -80,7 +142,7 @@ class Remark(BaseModel):
 class Comment(BaseModel):
     model_config = example(comment="Sample sent to the laboratory.")
 
-    comment: Text = Field(min_length=1)
+    comment: Words
 
 
 class Shelf(Remark):
@@ -105,6 +167,7 @@ class Bounds(BaseModel):
     on_delay_s: Seconds = Field(0, description="How long it must be outside, by measurement time.")
     off_delay_s: Seconds = Field(0, description="How long it must be back inside.")
     priority: Priority = "medium"
+    response: Text | None = Field(None, description="What the operator should do.")
 
 
 class NewLimit(Bounds):
@@ -117,6 +180,17 @@ class NewLimit(Bounds):
     )
     instrument: Name | None = Field(None, description="Where two serve the name.")
     part: Part | None = Field(None, description="Where the name is in two parts of a result.")
+    product: Name | None = Field(None, description="For this product, in place of those for all.")
+    between_batches: StrictBool = Field(False, description="Also while no batch runs.")
+
+
+class AlarmSetting(BaseModel):
+    model_config = example(kind="deviation", product="mAb-7", response="Check the feed pump.")
+
+    kind: AlarmKind
+    product: Name | None = None
+    priority: Priority | None = None
+    response: Text | None = None
 
 
 class _Fit(BaseModel):

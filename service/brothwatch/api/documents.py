@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from brothwatch.api.bodies import example
 from brothwatch.engine.jobs import JobState
-from brothwatch.store.records import AlarmKind, AlarmState, Mode, Part, Priority
+from brothwatch.engine.names import Concentration
+from brothwatch.store.records import AlarmKind, AlarmState, Mode, NoteKind, Part, Priority
 from brothwatch_drivers.driver import Health
 from brothwatch_models.quality import Quality
 
@@ -144,6 +145,7 @@ class Tunnels(BaseModel):
 
 class Receipt(Document):
     received_at: datetime
+    imported: bool = shown(False)
     counter: int | None = shown(412)
     quality: Quality = Field(description="As the instrument gave it; not a model's verdict.")
     reasons: list[str] = shown([])
@@ -264,7 +266,14 @@ class Instrument(Aged):
     id: str = shown("raman-1")
     reactor: str = shown("R1")
     driver: str = shown("opcua")
-    health: Health | None = Field(description="As its driver reports it; null if it has none.")
+    health: Health | None = Field(description="NAMUR NE 107; null where nothing is known.")
+    out_of_service: str | None = shown(None, about="The reason, while it is.")
+    errors: dict[str, int] = shown(
+        {"failures": 2, "bad_measurements": 0, "gaps": 1, "unreadable": 0}
+    )
+    last_error: dict[str, str] | None = shown(
+        {"at": "2026-03-02T04:00:10Z", "message": "no answer"}
+    )
     message: str = shown("")
     max_age_s: float = shown(1800)
     quality: Quality
@@ -288,6 +297,8 @@ class Latest(Document):
     event_id: int = shown(1290, about="The last event that this answer reflects.")
     time: datetime = Field(description="The service's clock.")
     batch: str | None = shown("B17")
+    product: str | None = shown(None)
+    monitored: bool = shown(True, about="Whether a batch runs, and has a trajectory.")
     predictions: dict[str, LivePrediction]
     trajectory: LiveTrajectory | None = Field(description="Null when the batch is not monitored.")
     outcome: dict[str, LiveForecast]
@@ -337,6 +348,57 @@ class Batch(Document):
     good: bool | None = shown(None)
     conditions: dict[str, float] = shown({"seed_density": 0.6})
     outcome: dict[str, float] = shown({})
+    voided: bool = shown(False)
+
+
+class BatchInDetail(Batch):
+    instruments: list[str] = shown(["raman-1"])
+    monitored: bool = shown(True, about="Whether a trajectory watches or watched it.")
+    rebuilding: bool = shown(False, about="Whether a correction is still being worked in.")
+
+
+class Note(Document):
+    id: int = shown(4)
+    reactor: str = shown("R1")
+    batch: str | None = shown("B17")
+    time: datetime
+    kind: NoteKind
+    planned: bool = shown(False)
+    text: str | None = shown(None)
+    amount: float | None = shown(120)
+    unit: str | None = shown("mL")
+    composition: dict[str, Concentration] = shown({"glucose": {"value": 400, "unit": "g/L"}})
+    temperature: float | None = shown(None)
+    instrument: str | None = shown(None, about="Whose process tag gave it.")
+    removed_at: datetime | None = shown(None)
+
+
+class Sample(Document):
+    id: int = shown(9)
+    reactor: str = shown("R1")
+    batch: str = shown("B17")
+    time: datetime
+    values: dict[str, float] = shown({"glucose": 2.3})
+    units: dict[str, str] = shown({"glucose": "g/L"})
+
+
+class Imported(Document):
+    new: int = shown(60)
+    already_stored: int = shown(0)
+
+
+class Reloaded(Document):
+    added: list[str] = shown(["raman-2"])
+    changed: list[str] = shown([])
+    removed: list[str] = shown([])
+    stranded_deployments: list[int] = shown([], about="Their instrument has left their reactor.")
+
+
+class AlarmSetting(Document):
+    kind: AlarmKind
+    product: str | None = shown("mAb-7")
+    priority: Priority | None
+    response: str | None = shown("Check the feed pump.")
 
 
 class Alarm(Document):
@@ -359,6 +421,7 @@ class Alarm(Document):
     unit: str | None = shown(None)
     uncertain: bool = shown(False, about="Raised by uncertain input, and not confirmed since.")
     contributions: list[Contribution]
+    response: str | None = shown("Check the feed pump.")
     returned_at: datetime | None = shown(None)
     acknowledged_at: datetime | None = shown(None)
     acknowledged_by: str | None = shown(None)
@@ -395,6 +458,9 @@ class Limit(Document):
     on_delay_s: float = shown(900)
     off_delay_s: float = shown(0)
     priority: Priority
+    response: str | None = shown("Give the reserve feed.")
+    product: str | None = shown(None)
+    between_batches: bool = shown(False)
     removed_at: datetime | None = shown(None)
 
 
@@ -411,7 +477,18 @@ class Job(Document):
 
 class Event(Document):
     id: int = shown(1290)
-    type: Literal["result", "alarm", "limit", "batch", "deployment", "gap", "staleness", "health"]
+    type: Literal[
+        "result",
+        "alarm",
+        "limit",
+        "note",
+        "sample",
+        "batch",
+        "deployment",
+        "gap",
+        "staleness",
+        "health",
+    ]
     data: dict[str, Any] = shown({"id": "B17", "reactor": "R1"}, about="As its own call gives it.")
 
 
@@ -420,7 +497,8 @@ class Change(Document):
     at: datetime
     who: str = shown("admin")
     action: str = shown("end")
-    subject: str = shown("batches/B17")
+    subject: str = shown("batches/17", about="A table and a key.")
+    reason: str | None = shown(None)
     old: dict[str, Any] | None = shown({"ended_at": None})
     new: dict[str, Any] = shown({"ended_at": 1773468000000000})
 

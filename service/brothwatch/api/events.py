@@ -83,4 +83,8 @@ async def list_changes(
     `old` and `new` are the stored rows, whose times are microseconds since 1970.
     """
     changes = await engine.read(lambda store: store.records(Change, after=after, limit=limit + 1))
-    return page(changes, limit, attrgetter("id"), lambda c: asdict(c) | {"at": to_text(c.at)})
+    return page(changes, limit, attrgetter("id"), change_json)
+
+
+def change_json(change: Change) -> dict[str, object]:
+    return asdict(change) | {"at": to_text(change.at)}

@@ -69,7 +69,7 @@ class Gate:
 def _limit(path: str) -> int:
     if path == f"{PREFIX}/models":
         return MAX_FILE_BYTES
-    return MAX_MEASUREMENTS_BODY if path.endswith("/predict") else MAX_BODY
+    return MAX_MEASUREMENTS_BODY if path.endswith(("/predict", "/measurements")) else MAX_BODY
 
 
 def _limited(receive: Receive, limit: int) -> Receive:

@@ -18,7 +18,7 @@ from brothwatch.engine.engine import Engine
 from brothwatch.engine.results import all_results, read_results
 from brothwatch.engine.trends import trends
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Span
+from brothwatch.store.records import Header, Span
 from brothwatch_models.errors import InputError
 
 router = APIRouter(tags=["results"])
@@ -54,9 +54,9 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         """Results in time order."""
 
         def read(store: Snapshot) -> Response:
-            headers = store.headers(span, _position(after), limit + 1)
+            headers = store.headers(span, position_of(after), limit + 1)
             rows = list(zip(headers, read_results(store, engine.library, headers), strict=True))
-            return page(rows, limit, lambda row: f"{row[0].time}-{row[0].id}", lambda row: row[1])
+            return page(rows, limit, lambda row: cursor_of(row[0]), lambda row: row[1])
 
         return await engine.read(read)
 
@@ -94,7 +94,11 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         return StreamingResponse(await results_csv(engine, span), 200, saved_as, "text/csv")
 
 
-def _position(cursor: str | None) -> tuple[int, int] | None:
+def cursor_of(header: Header) -> str:
+    return f"{header.time}-{header.id}"
+
+
+def position_of(cursor: str | None) -> tuple[int, int] | None:
     if cursor is None:
         return None
     if match := _CURSOR.fullmatch(cursor):

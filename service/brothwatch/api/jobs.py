@@ -1,26 +1,46 @@
 """Fitting models on stored batches."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 
 from brothwatch.api import bodies, documents
 from brothwatch.api.common import TheEngine, Who, answer
+from brothwatch.engine.engine import Engine
+from brothwatch.engine.jobs import Job
+from brothwatch_models.errors import InputError
 
 router = APIRouter(tags=["jobs"])
 
+Wait = Annotated[bool, Query(description="Answer only when the job has ended: 200, or its error.")]
+
+
+async def _answer(engine: Engine, job: Job, wait: bool) -> Response:
+    if not wait:
+        return answer(job.to_json(), 202)
+    await engine.jobs.ended(job)
+    if job.state != "done":
+        raise InputError(job.error or f"job {job.id} was cancelled: submit it again")
+    return answer(job.to_json())
+
 
 @router.post("/jobs/trajectory", status_code=202, response_model=documents.Job)
-async def fit_trajectory(body: bodies.TrajectoryFit, engine: TheEngine, who: Who) -> Response:
+async def fit_trajectory(
+    body: bodies.TrajectoryFit, engine: TheEngine, who: Who, wait: Wait = False
+) -> Response:
     """Fit a trajectory on finished batches, by default all that are marked good.
 
     When the job is `done`, its `model` is stored with its backtest, ready to deploy.
     """
-    return answer(engine.jobs.submit(who, "trajectory", body.model_dump()).to_json(), 202)
+    return await _answer(engine, engine.jobs.submit(who, "trajectory", body.model_dump()), wait)
 
 
 @router.post("/jobs/outcome", status_code=202, response_model=documents.Job)
-async def fit_outcome(body: bodies.OutcomeFit, engine: TheEngine, who: Who) -> Response:
+async def fit_outcome(
+    body: bodies.OutcomeFit, engine: TheEngine, who: Who, wait: Wait = False
+) -> Response:
     """Fit an outcome model on finished batches, by default all that have such an outcome."""
-    return answer(engine.jobs.submit(who, "outcome", body.model_dump()).to_json(), 202)
+    return await _answer(engine, engine.jobs.submit(who, "outcome", body.model_dump()), wait)
 
 
 @router.get("/jobs", response_model=documents.Page[documents.Job])

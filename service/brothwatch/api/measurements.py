@@ -91,6 +91,7 @@ def measurement_json(stored: Stored) -> dict[str, Any]:
         "instrument_time": to_text(header.instrument_time),
         "counter": header.counter,
         "late": header.late,
+        "imported": header.imported,
         "quality": header.quality,
         "reasons": header.detail("reasons", []),
         "variable_quality": header.detail("variable_quality", {}),

@@ -19,9 +19,9 @@ from brothwatch_models.quality import Quality
 MAX_LIST = 1000
 MAX_SETTINGS_BYTES = 4096
 
-_KEYS = ("time", "values", "counter", "dark", "settings", "quality", "reasons")
+_KEYS = ("time", "values", "counter", "dark", "settings", "quality", "reasons", "variable_quality")
 _QUALITIES = get_args(Quality)
-_DTYPES = {"float32": "<f4", "float64": "<f8"}
+DTYPES = {"float32": "<f4", "float64": "<f8"}
 _MAX_COUNTER = 2**63 - 1
 
 
@@ -63,12 +63,12 @@ def parse_binary(body: bytes, query: Mapping[str, str], axis: Axis) -> Parsed:
     """Little-endian floats, described by the query."""
     if unknown := query.keys() - {"time", "dtype", "counter"}:
         raise InputError(f"{min(unknown)!r} is not a parameter: use time, dtype and counter")
-    if "time" not in query or query.get("dtype") not in _DTYPES:
+    if "time" not in query or query.get("dtype") not in DTYPES:
         raise InputError(
             "a binary body needs ?time=...&dtype=float32 or float64, got time "
             f"{reprlib.repr(query.get('time'))} and dtype {reprlib.repr(query.get('dtype'))}"
         )
-    dtype = np.dtype(_DTYPES[query["dtype"]])
+    dtype = np.dtype(DTYPES[query["dtype"]])
     if len(body) != len(axis) * dtype.itemsize:
         raise InputError(
             f"the body's length is {len(body)} bytes, {len(body) / dtype.itemsize:g} values of "
@@ -112,23 +112,32 @@ def numbers(what: str, given: Any, axis: Axis) -> FloatArray:
 def _measurement(item: Any, axis: Axis) -> Measurement:
     if not isinstance(item, dict):
         raise InputError(f'a measurement is {{"time", "values"}}, got {reprlib.repr(item)}')
+    values, dark = numbers("values", item.get("values"), axis), item.get("dark")
+    return described(item, axis, values, None if dark is None else numbers("dark", dark, axis))
+
+
+def described(
+    item: Mapping[str, Any], axis: Axis, values: FloatArray, dark: FloatArray | None
+) -> Measurement:
+    """Values with what a JSON object says about them."""
     for key in item:
         if key not in _KEYS:
             raise InputError(f"{reprlib.repr(key)} is not a known key: use {', '.join(_KEYS)}")
-    for key in ("time", "values"):
-        if key not in item:
-            raise InputError(f"{key} is missing: a measurement needs time and values")
-    quality, variable_quality = _quality(item.get("quality"), axis)
+    if "time" not in item:
+        raise InputError("time is missing: add it, with its zone")
+    whole, by_variable = item.get("quality"), item.get("variable_quality")
+    if isinstance(whole, dict) and by_variable is None:
+        whole, by_variable = None, whole
     return Measurement(
         time=parse_time(item["time"]),
         axis=axis,
-        values=numbers("values", item["values"], axis),
+        values=values,
         counter=_counter(item.get("counter")),
         settings=_settings(item.get("settings")),
-        dark=None if item.get("dark") is None else numbers("dark", item["dark"], axis),
-        quality=quality,
+        dark=dark,
+        quality="good" if whole is None else _quality(whole),
         reasons=_reasons(item.get("reasons")),
-        variable_quality=variable_quality,
+        variable_quality={} if by_variable is None else _variable_quality(by_variable, axis),
     )
 
 
@@ -152,25 +161,27 @@ def _settings(given: Any) -> Mapping[str, Any]:
     return dict(given)
 
 
-def _quality(given: Any, axis: Axis) -> tuple[Quality, Mapping[str, Quality]]:
-    per_variable = isinstance(given, dict) and bool(axis.names)
-    if per_variable:
-        _refuse_unknown_variables("quality", given, axis)
-    for each in given.values() if per_variable else ["good" if given is None else given]:
-        if each not in _QUALITIES:
-            raise InputError(f"quality must be good, uncertain or bad, got {reprlib.repr(each)}")
-    if per_variable:
-        return "good", {name: each for name, each in given.items() if each != "good"}
-    return given or "good", {}
+def _quality(given: Any) -> Quality:
+    if given not in _QUALITIES:
+        raise InputError(f"quality must be good, uncertain or bad, got {reprlib.repr(given)}")
+    quality: Quality = given
+    return quality
+
+
+def _variable_quality(given: Any, axis: Axis) -> Mapping[str, Quality]:
+    if not isinstance(given, dict):
+        raise InputError(f"variable_quality must be an object, got {reprlib.repr(given)}")
+    _refuse_unknown_variables("quality", given, axis)
+    return {name: each for name, each in given.items() if _quality(each) != "good"}
 
 
 def _reasons(given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
-    short = isinstance(given, list) and len(given) <= 10
-    if not short or not all(isinstance(each, str) and len(each) <= 200 for each in given):
+    short = isinstance(given, list) and len(given) <= 20
+    if not short or not all(isinstance(each, str) and len(each) <= 2000 for each in given):
         raise InputError(
-            f"reasons must be up to 10 texts of up to 200 characters, got {reprlib.repr(given)}"
+            f"reasons must be up to 20 texts of up to 2000 characters, got {reprlib.repr(given)}"
         )
     return tuple(given)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from brothwatch.api import documents
-from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, answer, page
+from brothwatch.api import bodies, documents
+from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, Who, answer, page
+from brothwatch.engine import health
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.gaps import gap_json
 from brothwatch.engine.latest import Newest, latest, running_batch
@@ -68,6 +69,32 @@ async def list_gaps(
     engine.plant.instrument(id)
     gaps = await engine.read(lambda s: s.records(Gap, after=after, limit=limit + 1, instrument=id))
     return page(gaps, limit, attrgetter("id"), gap_json)
+
+
+@router.post("/instruments/{id}/out-of-service", response_model=documents.InstrumentWithAxis)
+async def take_out_of_service(
+    id: str, body: bodies.Reason, engine: TheEngine, who: Who
+) -> Response:
+    """Its measurements are stored, but are never `good`, feed no trajectory and raise no alarm."""
+    instrument = engine.plant.instrument(id)
+    await engine.writer.run(lambda t: health.take_out_of_service(t, who, instrument, body.reason))
+    return await get_instrument(id, engine)
+
+
+@router.post("/instruments/{id}/in-service", response_model=documents.InstrumentWithAxis)
+async def return_to_service(
+    id: str, engine: TheEngine, who: Who, body: bodies.Reason | None = None
+) -> Response:
+    """Put an instrument back into use."""
+    instrument, reason = engine.plant.instrument(id), body.reason if body else None
+    await engine.writer.run(lambda turn: health.return_to_service(turn, who, instrument, reason))
+    return await get_instrument(id, engine)
+
+
+@router.post("/plant/reload", response_model=documents.Reloaded)
+async def reload_plant(engine: TheEngine, who: Who) -> Response:
+    """Read the plant file's reactors and instruments again. Unchanged ones are not disturbed."""
+    return answer(await engine.reload(who))
 
 
 def _reactor(engine: Engine, store: Snapshot, reactor: Reactor) -> dict[str, Any]:

@@ -71,8 +71,8 @@ def admit_polled(
     turn: Turn, instrument: str, measurement: Measurement, received_at: int
 ) -> New | Header:
     """What a driver delivered, under a time that keeps the instrument's measurements in order."""
-    newest = turn.state.newest[instrument]
-    fallback = max(received_at, newest.time + 1) if newest else received_at
+    newest = turn.newest(instrument)
+    fallback = max(received_at, turn.last_time(instrument) + 1)
     if measurement.time is None:
         return _untimed_repeat(turn, measurement, newest) or New(measurement, fallback)
 
@@ -83,10 +83,10 @@ def admit_polled(
         fault = f"is {(stamp - received_at) / SECOND:.0f} s ahead"
     elif stamp < _EARLIEST_PLAUSIBLE:
         fault = "has not been set"
-    elif newest is None or stamp > newest.time:
-        return New(measurement, stamp)
-    elif _follows(stamp, newest):
-        return New(measurement, newest.time + 1, stamp)
+    elif newest is None or stamp > newest.time or measurement.backlog or _follows(stamp, newest):
+        earliest = stamp if measurement.backlog or newest is None else max(stamp, newest.time)
+        time = _free_time(turn, instrument, earliest)
+        return New(measurement, time, None if time == stamp else stamp)
     else:
         fault = f"is {(newest.time - stamp) / SECOND:.0f} s behind its newest measurement"
     reason = f"the instrument's clock {fault}, so the receipt time is used"
@@ -96,6 +96,13 @@ def admit_polled(
         reasons=(*measurement.reasons, reason),
     )
     return New(doubted, fallback, stamp, reason)
+
+
+def _free_time(turn: Turn, instrument: str, time: int) -> int:
+    """The first microsecond from `time` on at which the instrument has no measurement."""
+    while time <= turn.last_time(instrument) and turn.store.times_taken(instrument, [time]):
+        time += 1
+    return time
 
 
 def _follows(stamp: int, newest: Header) -> bool:

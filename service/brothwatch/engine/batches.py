@@ -1,31 +1,26 @@
-"""Starting, ending and describing batches."""
+"""Starting, ending and correcting batches."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine.alarms.lifecycle import withdraw
+from brothwatch.engine import rebuilding
+from brothwatch.engine.alarms import lifecycle
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
-from brothwatch.engine.following import alarm_prefix
-from brothwatch.engine.rescoring import rescore
-from brothwatch.engine.state import Turn
+from brothwatch.engine.following import checkpoint_name
+from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Batch, Span
+from brothwatch.store.records import Batch, Deployment, Span
 from brothwatch_models.errors import InputError
+
+CORRECTIONS = ("id", "product", "started_at", "ended_at", "voided")
 
 
 def batch_json(batch: Batch) -> dict[str, Any]:
-    return {
-        "id": batch.id,
-        "reactor": batch.reactor,
-        "product": batch.product,
-        "started_at": to_text(batch.started_at),
-        "ended_at": to_text(batch.ended_at),
-        "good": batch.good,
-        "conditions": batch.conditions,
-        "outcome": batch.outcome,
-    }
+    keys = ("id", "reactor", "product", "voided", "good", "conditions", "outcome")
+    times = {"started_at": to_text(batch.started_at), "ended_at": to_text(batch.ended_at)}
+    return {key: getattr(batch, key) for key in keys} | times
 
 
 def find_batch(store: Snapshot, batch_id: str) -> Batch:
@@ -36,48 +31,121 @@ def find_batch(store: Snapshot, batch_id: str) -> Batch:
 
 
 def span_of(batch: Batch) -> Span:
-    return Span(batch.reactor, None, batch.started_at, batch.ended_at)
+    """A void batch holds nothing."""
+    return Span(
+        batch.reactor, None, batch.started_at, batch.started_at if batch.voided else batch.ended_at
+    )
+
+
+def is_monitored(store: Snapshot, batch: Batch) -> bool:
+    """Whether a trajectory has followed the batch, or is in force for it while it runs."""
+    followed = store.states(batch_scope(batch))
+    running = batch.ended_at is None and not batch.voided
+    return any(
+        each.ended_at is None and each.product in (None, batch.product)
+        if running
+        else checkpoint_name(each) in followed
+        for each in store.records(Deployment, reactor=batch.reactor, kind="trajectory", mode="live")
+    )
 
 
 def start(turn: Turn, who: str, wished: Batch) -> Batch:
     """Add a batch, running or finished. Stored measurements within its time become its own."""
-    batch = replace(wished, key=turn.store.last_id("batches") + 1)
-    turn.state.plant.reactor(batch.reactor)
-    if other := turn.store.record(Batch, id=batch.id):
-        raise ConflictError(
-            f"batch {batch.id!r} already exists, started on reactor {other.reactor!r} at "
-            f"{to_text(other.started_at)}: give this one another id"
-        )
-    _check_times(turn, batch)
-    _save(turn, who, batch, "start")
-    rescore(turn, span_of(batch))
-    return batch
+    turn.state.plant.reactor(wished.reactor)
+    return _change(turn, who, None, replace(wished, key=turn.store.last_id("batches") + 1), "start")
 
 
 def end(turn: Turn, who: str, batch_id: str, ended_at: int | None) -> Batch:
     """End a batch, by default now. Stored measurements from then on leave it."""
     batch = find_batch(turn.store, batch_id)
-    if batch.ended_at is not None:
-        if ended_at in (None, batch.ended_at):
-            return batch
-        raise ConflictError(f"batch {batch_id!r} already ended at {to_text(batch.ended_at)}")
-    batch = replace(batch, ended_at=turn.now if ended_at is None else ended_at)
-    _check_times(turn, batch)
-    _save(turn, who, batch, "end")
-    for deployment in turn.state.in_force[batch.reactor]:
-        withdraw(turn, alarm_prefix(deployment, batch), "the batch ended")
-    rescore(turn, Span(batch.reactor, start=batch.ended_at))
+    if batch.ended_at is None:
+        ended = replace(batch, ended_at=turn.now if ended_at is None else ended_at)
+        return _change(turn, who, batch, ended, "end")
+    if ended_at in (None, batch.ended_at):
+        return batch
+    raise ConflictError(
+        f"batch {batch_id!r} already ended at {to_text(batch.ended_at)}: to move its end, correct "
+        "the batch, with a reason"
+    )
+
+
+def amend(
+    turn: Turn, who: str, batch_id: str, changes: Mapping[str, Any], reason: str | None
+) -> Batch:
+    """Change a batch. A correction, unlike a mark, a condition or an outcome, needs a reason."""
+    old = find_batch(turn.store, batch_id)
+    new = replace(old, **changes)
+    corrected = [key for key in CORRECTIONS if getattr(old, key) != getattr(new, key)]
+    if corrected and not reason:
+        raise InputError(f'changing {", ".join(corrected)} is a correction: add a "reason"')
+    if new == old:
+        return old
+    action = "correct" if corrected else "describe"
+    if new.voided and not old.voided:
+        action = "void"
+    elif new.ended_at is None and old.ended_at is not None:
+        action = "reopen"
+    return _change(turn, who, old, new, action, reason)
+
+
+def rescore(turn: Turn, who: str, batch_id: str, with_current_models: bool) -> Batch:
+    """Score a batch again: by the deployments that met it, or by those in force now."""
+    batch = find_batch(turn.store, batch_id)
+    if with_current_models:
+        batch = replace(batch, scored_as_of=turn.state.last_measurement + 1)
+        _save(turn, who, batch, "score with the current models", None)
+    rebuilding.rebuild(turn, batch)
     return batch
 
 
-def describe(turn: Turn, who: str, batch_id: str, changes: Mapping[str, Any]) -> Batch:
-    """Set whether a batch was good, its initial conditions or its outcome."""
-    batch = replace(find_batch(turn.store, batch_id), **changes)
-    _save(turn, who, batch, "describe")
-    return batch
+def _change(
+    turn: Turn, who: str, old: Batch | None, new: Batch, action: str, reason: str | None = None
+) -> Batch:
+    _check(turn, new)
+    _save(turn, who, new, action, reason)
+    if old and old.id != new.id:
+        lifecycle.rename_batch(turn, old.id, new.id)
+    _settle_alarms(turn, new)
+    if old is None or _needs_rebuild(old, new):
+        rebuilding.rebuild(turn, new)
+    if old and not old.voided:
+        _release_lost_time(turn, old, new)
+    return new
 
 
-def _check_times(turn: Turn, batch: Batch) -> None:
+def _needs_rebuild(old: Batch, new: Batch) -> bool:
+    """An earlier end only takes measurements away, and what came before it stands."""
+    longer = old.ended_at is not None and (new.ended_at is None or new.ended_at > old.ended_at)
+    return longer or any(
+        getattr(old, k) != getattr(new, k) for k in ("product", "started_at", "voided")
+    )
+
+
+def _release_lost_time(turn: Turn, old: Batch, new: Batch) -> None:
+    if new.voided:
+        return rebuilding.release(turn, old.reactor, old.started_at, old.ended_at)
+    rebuilding.release(turn, old.reactor, old.started_at, new.started_at)
+    if new.ended_at is not None:
+        rebuilding.release(turn, old.reactor, new.ended_at, old.ended_at)
+    return None
+
+
+def _settle_alarms(turn: Turn, batch: Batch) -> None:
+    """Outside a batch its alarms are suppressed by design, until the reactor runs again."""
+    running = batch.ended_at is None and not batch.voided
+    for alarm in list(turn.state.alarms.values()):
+        if not running and alarm.scope == batch_scope(batch):
+            lifecycle.suppress(turn, alarm, "suppressed", "the batch is over")
+        elif running and alarm.reactor == batch.reactor and alarm.state == "suppressed":
+            lifecycle.close(turn, alarm, f"batch {batch.id} is running")
+
+
+def _check(turn: Turn, batch: Batch) -> None:
+    if (other := turn.store.record(Batch, id=batch.id)) and other.key != batch.key:
+        raise ConflictError(
+            f"batch {batch.id!r} already exists, started on reactor {other.reactor!r} at "
+            f"{to_text(other.started_at)}: give this one another id"
+        )
     refuse_future("started_at", batch.started_at, turn.now)
     if batch.ended_at is not None:
         refuse_future("ended_at", batch.ended_at, turn.now)
@@ -86,7 +154,7 @@ def _check_times(turn: Turn, batch: Batch) -> None:
                 f"ended_at {to_text(batch.ended_at)} is not after the start of batch "
                 f"{batch.id!r}, {to_text(batch.started_at)}: give a later time"
             )
-    for other in turn.state.batches[batch.reactor]:
+    for other in () if batch.voided else turn.state.batches[batch.reactor]:
         if other.key != batch.key and (
             other.holds(batch.started_at) or batch.holds(other.started_at)
         ):
@@ -98,9 +166,8 @@ def _check_times(turn: Turn, batch: Batch) -> None:
             )
 
 
-def _save(turn: Turn, who: str, batch: Batch, action: str) -> None:
-    turn.store.change(batch, action=action, who=who, at=turn.now)
-    state = turn.state
-    state.load_batches(turn.store)
-    state.followers = {key: each for key, each in state.followers.items() if key[1] != batch.key}
+def _save(turn: Turn, who: str, batch: Batch, action: str, reason: str | None) -> None:
+    turn.store.change(batch, action=action, who=who, at=turn.now, reason=reason)
+    turn.state.load_batches(turn.store)
+    turn.state.working.pop(batch.key, None)
     turn.emit("batch", batch.reactor, batch_json(batch))

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine.alarms.lifecycle import withdraw
+from brothwatch.engine.alarms.lifecycle import close_marked, deployment_mark
 from brothwatch.engine.binding import Wish, bind
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
-from brothwatch.engine.following import alarm_prefix
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Deployment, StoredModel
@@ -77,7 +76,7 @@ def end(turn: Turn, who: str, deployment_id: int) -> Deployment:
         )
     ended = replace(deployment, ended_at=turn.now, last_measurement=turn.state.last_measurement)
     _save(turn, who, ended, "end")
-    withdraw(turn, alarm_prefix(ended), f"deployment {ended.id} ended")
+    close_marked(turn, deployment_mark(ended), f"deployment {ended.id} ended")
     return ended
 
 

@@ -2,26 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from brothwatch.engine import access, freshness
+from brothwatch.engine import access, freshness, rebuilding
 from brothwatch.engine.alarms import instruments, lifecycle
 from brothwatch.engine.clock import Clock, system_clock
-from brothwatch.engine.errors import OverloadedError
+from brothwatch.engine.errors import ConflictError, OverloadedError
 from brothwatch.engine.feed import Feed
 from brothwatch.engine.ingest import Delivery
 from brothwatch.engine.jobs import Jobs
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Plant
-from brothwatch.engine.polling import EngineSink
+from brothwatch.engine.polling import Pollers
+from brothwatch.engine.reloading import adopt
 from brothwatch.engine.state import State, Turn
 from brothwatch.engine.writer import Writer
 from brothwatch.store import Snapshot, Store, StoreUnavailableError
 from brothwatch.store.records import Principal
 from brothwatch_drivers.measurement import Measurement
-from brothwatch_drivers.supervision import keep_running
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +33,16 @@ _TICK_S = 0.5
 class Engine:
     """What every face of the service talks to. Start one with `running`."""
 
-    def __init__(self, plant: Plant, store: Store, clock: Clock) -> None:
-        self.plant, self.store, self.clock = plant, store, clock
+    def __init__(self, store: Store, clock: Clock, read_plant: Callable[[], Plant] | None) -> None:
+        self.plant, self.store, self.clock = Plant(), store, clock
         self.library = Library()
         self.feed = Feed(store)
         self.writer = Writer(
-            store, clock, lambda snapshot: State(snapshot, plant, self.library), self.feed.publish
+            store, clock, lambda read: State(read, self.plant, self.library), self.feed.publish
         )
         self.jobs = Jobs(store.url, self.writer, clock)
+        self.pollers = Pollers(self.writer, clock)
+        self._read_plant, self._adopting = read_plant, asyncio.Lock()
         self._principals: dict[str, Principal] = {}
 
     async def set_up_access(self, admin_token: str | None) -> str | None:
@@ -53,8 +55,22 @@ class Engine:
     def principal(self, token: bytes) -> Principal | None:
         return self._principals.get(access.hash_token(token))
 
-    def sink(self, instrument: Instrument) -> EngineSink:
-        return EngineSink(self.writer, self.clock, instrument)
+    async def adopt(self, who: str, plant: Plant) -> dict[str, Any]:
+        """Serve this plant from now on. The driver of an unchanged instrument runs on."""
+        async with self._adopting:
+            await self.pollers.stop_unless_in(plant)
+            try:
+                report = await self.writer.run(lambda turn: adopt(turn, who, plant))
+                self.plant = plant
+            finally:
+                self.pollers.start(self.plant)
+        return report
+
+    async def reload(self, who: str) -> dict[str, Any]:
+        """Read the plant file again. One with a mistake changes nothing."""
+        if self._read_plant is None:
+            raise ConflictError("the service has no plant file: start it with --config")
+        return await self.adopt(who, await asyncio.to_thread(self._read_plant))
 
     async def push(
         self, instrument: Instrument, measurements: Sequence[Measurement]
@@ -75,6 +91,11 @@ class Engine:
         """Act on what the passing of time alone has changed."""
         await self.writer.run(_review)
 
+    async def catch_up(self, reactor: str | None = None) -> None:
+        """Return when no rebuild of a reactor, or of any, is left."""
+        while await self.writer.run(lambda turn: rebuilding.advance(turn, reactor)):
+            pass
+
 
 def _review(turn: Turn) -> None:
     # Asking something keeps an idle writer aware of a database that has gone away.
@@ -86,33 +107,35 @@ def _review(turn: Turn) -> None:
     lifecycle.expire_shelves(turn)
 
 
-async def _keep_ticking(engine: Engine) -> None:
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(_TICK_S)
         try:
             with suppress(OverloadedError, StoreUnavailableError):
-                await engine.tick()
+                await chore()
         except Exception:
-            log.exception("Reviewing the instruments failed")
+            log.exception("The engine's %s failed", chore.__name__)
 
 
 @asynccontextmanager
-async def running(plant: Plant, store: Store, clock: Clock = system_clock) -> AsyncIterator[Engine]:
+async def running(
+    plant: Plant,
+    store: Store,
+    clock: Clock = system_clock,
+    read_plant: Callable[[], Plant] | None = None,
+) -> AsyncIterator[Engine]:
     """An engine that polls its instruments until the block ends."""
-    engine = Engine(plant, store, clock)
-    tasks: list[asyncio.Task[None]] = []
+    engine = Engine(store, clock, read_plant)
+    chores: list[asyncio.Task[None]] = []
     try:
+        await engine.adopt("service", plant)
         await engine.tick()
-        tasks.append(asyncio.create_task(_keep_ticking(engine)))
-        tasks.extend(
-            asyncio.create_task(keep_running(each.poller, engine.sink(each), name=each.id))
-            for each in plant.instruments.values()
-            if each.poller is not None
-        )
+        chores += (asyncio.create_task(_repeat(each)) for each in (engine.tick, engine.catch_up))
         yield engine
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        for chore in chores:
+            chore.cancel()
+        await asyncio.gather(*chores, return_exceptions=True)
+        await engine.pollers.stop_unless_in(Plant())
         await engine.jobs.close()
         await engine.writer.close()

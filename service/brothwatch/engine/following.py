@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from brothwatch.engine.alarms.conditions import Finding, Source
+from brothwatch.engine.alarms.conditions import NORMAL, Finding, Source
+from brothwatch.engine.alarms.lifecycle import deployment_mark
+from brothwatch.engine.applied import Applied
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.inputs import Inputs
 from brothwatch.engine.library import Library
 from brothwatch.engine.results import Result, Stored
-from brothwatch.engine.state import Turn
+from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Header, Span
 from brothwatch_models.trajectory import Monitor, Outcome, Row, Trajectory, Verdict
@@ -17,16 +19,8 @@ from brothwatch_models.trajectory import Monitor, Outcome, Row, Trajectory, Verd
 NO_BATCH = "no batch holds this time"
 
 
-class Followed(NamedTuple):
-    """A deployment's output, and what it found. `fault` says why a spectrum could not be read."""
-
-    body: dict[str, Any]
-    findings: tuple[tuple[Source, Finding | None], ...] = ()
-    fault: str | None = None
-
-
-def alarm_prefix(deployment: Deployment, batch: Batch | None = None) -> str:
-    return f"deployment/{deployment.id}/" + (f"{batch.key}/" if batch else "")
+def checkpoint_name(deployment: Deployment) -> str:
+    return f"follower/{deployment.id}"
 
 
 def no_output(
@@ -60,29 +54,27 @@ class Follower(ABC):
 
     def __init__(self, deployment: Deployment, inputs: Inputs, batch: Batch) -> None:
         self._deployment, self._inputs, self._batch = deployment, inputs, batch
-        self._key = f"follower/{deployment.id}/{batch.key}"
+        self._scope, self._name = batch_scope(batch), checkpoint_name(deployment)
         self._worker: Any = None
         self._time = batch.started_at
 
-    def take(
-        self, turn: Turn, stored: Stored, result: Result, names: Mapping[str, str]
-    ) -> Followed:
+    def take(self, turn: Turn, stored: Stored, result: Result, names: Mapping[str, str]) -> Applied:
         header = stored.header
         row = self._inputs.row(self._batch, stored, result)
         if header.late:
-            return Followed(self._look_back(turn, header, row, names))
+            return Applied(self._look_back(turn, header, row, names), NORMAL)
         if self._worker is None:
             self._resume(turn, header)
-        turn.save_at_commit(self._key, self._checkpoint)
+        turn.save_at_commit(self._scope, self._name, self._checkpoint)
         if header.time < self._time:
             # Its instrument's newest, but another instrument is ahead: it counts from now on.
             self._worker.hold(row)
-            return Followed(self._look_back(turn, header, row, names))
+            return Applied(self._look_back(turn, header, row, names), NORMAL)
         self._time = header.time
         return self._step(row, names)
 
     def _resume(self, turn: Turn, header: Header) -> None:
-        saved = turn.store.state(self._key)
+        saved = turn.store.states(self._scope).get(self._name)
         if saved is None:
             self._worker = self._begin(turn, header)
         else:
@@ -100,7 +92,7 @@ class Follower(ABC):
         """The model at work, from its checkpoint."""
 
     @abstractmethod
-    def _step(self, row: Row, names: Mapping[str, str]) -> Followed:
+    def _step(self, row: Row, names: Mapping[str, str]) -> Applied:
         """Move on by one row."""
 
     @abstractmethod
@@ -116,10 +108,11 @@ class TrajectoryFollower(Follower):
     ) -> None:
         super().__init__(deployment, inputs, batch)
         self._model = model
-        prefix, where = alarm_prefix(deployment, batch), (batch.reactor, deployment.instrument)
+        scope, where = self._scope, (batch.reactor, deployment.instrument)
+        prefix = scope + deployment_mark(deployment)
         delay = round(deployment.settings["tunnel_delay_s"] * SECOND)
-        self._tunnel = Source(f"{prefix}tunnel", "tunnel", "low", *where, on_delay=delay)
-        self._deviation = Source(f"{prefix}deviation", "deviation", "high", *where)
+        self._tunnel = Source(scope, f"{prefix}tunnel", "tunnel", "low", *where, on_delay=delay)
+        self._deviation = Source(scope, f"{prefix}deviation", "deviation", "high", *where)
 
     def _begin(self, turn: Turn, header: Header) -> Monitor:
         own = (self._model, self._deployment, self._inputs, self._batch)
@@ -128,14 +121,14 @@ class TrajectoryFollower(Follower):
     def _restore(self, state: Mapping[str, Any]) -> Monitor:
         return self._model.monitor(k=self._deployment.settings["k"], state=state)
 
-    def _step(self, row: Row, names: Mapping[str, str]) -> Followed:
+    def _step(self, row: Row, names: Mapping[str, str]) -> Applied:
         step = self._worker.step(row)
         step.output["model"] = self._deployment.model
         findings = (
             (self._tunnel, _finding(step.tunnel)),
             (self._deviation, _finding(step.deviation)),
         )
-        return Followed({"trajectory": step.output}, findings, self._worker._held.fault)
+        return Applied({"trajectory": step.output}, NORMAL, self._worker._held.fault, findings)
 
     def _look_back(
         self, turn: Turn, header: Header, row: Row, names: Mapping[str, str]
@@ -165,8 +158,8 @@ class OutcomeFollower(Follower):
     def _restore(self, state: Mapping[str, Any]) -> Any:
         return self._model.forecaster(self._batch.conditions, state)
 
-    def _step(self, row: Row, names: Mapping[str, str]) -> Followed:
-        return Followed(_served_forecasts(self._worker.step(row), self._deployment, names))
+    def _step(self, row: Row, names: Mapping[str, str]) -> Applied:
+        return Applied(_served_forecasts(self._worker.step(row), self._deployment, names), NORMAL)
 
     def _look_back(
         self, turn: Turn, header: Header, row: Row, names: Mapping[str, str]
@@ -187,27 +180,21 @@ def follow(
     turn: Turn,
     deployment: Deployment,
     names: Mapping[str, str],
-    batch: Batch | None,
+    batch: Batch,
     stored: Stored,
     result: Result,
-) -> Followed:
+) -> Applied:
     """Give a measurement to a trajectory or outcome deployment that reads its instrument."""
-    state = turn.state
-    if batch is None:
-        return Followed(no_output(deployment, names, [NO_BATCH]))
-    follower = state.followers.get((deployment.id, batch.key))
-    if follower is None:
-        own, stored_model = (
-            (deployment, Inputs(deployment, state.plant), batch),
-            (turn.store, deployment.model),
-        )
-        if deployment.kind == "trajectory":
-            follower = TrajectoryFollower(*own, state.library.model_of(*stored_model, Trajectory))
-        else:
-            follower = OutcomeFollower(*own, state.library.model_of(*stored_model, Outcome))
-        state.followers[deployment.id, batch.key] = follower
-    followed: Followed = follower.take(turn, stored, result, names)
-    return followed
+    state, working = turn.state, turn.state.working[batch.key]
+    if deployment.id not in working:
+        model = state.library.model(turn.store, deployment.model)
+        own = (deployment, Inputs(deployment, state.plant), batch)
+        if isinstance(model, Trajectory):
+            working[deployment.id] = TrajectoryFollower(*own, model)
+        elif isinstance(model, Outcome):
+            working[deployment.id] = OutcomeFollower(*own, model)
+    follower: Follower = working[deployment.id]
+    return follower.take(turn, stored, result, names)
 
 
 def _finding(verdict: Verdict | None) -> Finding | None:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from brothwatch.engine.clock import to_text
+from brothwatch.engine.health import count_error
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn
 from brothwatch.store.records import Gap, Header
@@ -19,16 +20,17 @@ def record_gap(
     turn: Turn, instrument: Instrument, reason: str, missed: int | None, ended_at: int
 ) -> None:
     """Record a gap that began with the instrument's newest measurement."""
-    newest = turn.state.newest[instrument.id]
+    newest = turn.newest(instrument.id)
     started_at = newest.time if newest else None
     gap = Gap(turn.store.last_id("gaps") + 1, instrument.id, started_at, ended_at, missed, reason)
     turn.store.add(gap)
+    count_error(turn, instrument.id, "gaps", reason)
     turn.emit("gap", instrument.reactor, gap_json(gap))
 
 
 def check_counter(turn: Turn, instrument: Instrument, header: Header) -> None:
     """Record a gap if the counter of this next measurement skips."""
-    newest = turn.state.newest[instrument.id]
+    newest = turn.newest(instrument.id)
     if newest is None or newest.counter is None or header.counter is None:
         return
     old, new = newest.counter, header.counter

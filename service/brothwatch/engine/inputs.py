@@ -76,18 +76,15 @@ class Inputs:
     def _backwards(
         self, store: Snapshot, library: Library, batch: Batch, span: Span
     ) -> Iterator[Row]:
-        size = 1
-        while headers := store.last_few(span, size):
-            yield from self.stored_rows(store, library, batch, headers)
-            span = Span(span.reactor, span.instrument, span.start, headers[-1].time)
-            size = min(8 * size, 512)
+        for page in store.walk(span, backwards=True):
+            yield from self.stored_rows(store, library, batch, page)
 
     def _spectrum_row(self, batch: Batch, stored: Stored) -> Row:
         header = stored.header
         return Row(
             (header.time - batch.started_at) / self.unit,
             stored.values.values,  # type: ignore[arg-type]
-            header.quality == "bad",
+            header.quality == "bad" or header.out_of_service,
             header.quality == "uncertain",
             stored.axis,
             stored.values.dark,  # type: ignore[arg-type]
@@ -100,7 +97,8 @@ class Inputs:
             served: Mapping[str, Any] | None = result[part].get(name)
             if served is None or results.was_left_out(header, served):
                 continue
-            if served["value"] is None or (unit and served["unit"] not in (None, unit)):
+            other_unit = unit and served["unit"] not in (None, unit)
+            if served["value"] is None or other_unit or header.out_of_service:
                 bad.append(position)
                 continue
             values[position] = served["value"]

@@ -73,11 +73,14 @@ class Jobs:
         job = self.find(job_id)
         if job_id not in self._tasks:
             raise ConflictError(f"job {job_id} is already {job.state}: there is nothing to cancel")
-        task = self._tasks[job_id]
         if job.progress < 1:  # otherwise its model is being stored
-            task.cancel()
-        await asyncio.wait([task])
+            self._tasks[job_id].cancel()
+        await self.ended(job)
         return job
+
+    async def ended(self, job: Job) -> None:
+        if job.id in self._tasks:
+            await asyncio.wait([self._tasks[job.id]])
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.cancel, list(self._tasks)), return_exceptions=True)

@@ -6,12 +6,14 @@ from typing import Any
 from brothwatch.engine import freshness
 from brothwatch.engine.clock import SECOND, to_text
 from brothwatch.engine.following import NO_BATCH
+from brothwatch.engine.health import health_json
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Reactor
 from brothwatch.engine.results import add_output, read_results
 from brothwatch.engine.scoring import at_work, no_output
+from brothwatch.engine.state import instrument_scope
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Batch, Deployment, Span
+from brothwatch.store.records import Batch, Deployment, Span, StoredInstrument
 from brothwatch_models.quality import Quality, worst
 
 
@@ -20,14 +22,12 @@ class Newest:
 
     def __init__(self, store: Snapshot, library: Library, instrument: Instrument, now: int) -> None:
         self.instrument = instrument
-        self.header = store.newest(Span(instrument.reactor, instrument.id))
+        self.header = store.live(Span(instrument.reactor, instrument.id))
         self.result = read_results(store, library, [self.header])[0] if self.header else None
         self.axis = instrument.axis or (self.header and library.axis(store, self.header.axis))
-        report = store.state(freshness.health_key(instrument.id)) if instrument.poller else None
-        self.report = {
-            "health": report and report["health"],
-            "message": report["message"] if report else "",
-        }
+        checkpoints = store.states(instrument_scope(instrument.id))
+        stored = store.record(StoredInstrument, id=instrument.id)
+        self.report = health_json(instrument, checkpoints, stored)
         self.age = None if self.header is None else max(now - self.header.time, 0)
         self.quality: Quality = "bad"
         self.reasons = ["the instrument has sent no measurement yet"]
@@ -36,9 +36,15 @@ class Newest:
             limit = f"{instrument.max_age / SECOND:g} s allowed"
             stale = f"stale: {self.age / SECOND:.0f} s old, {limit}"
             self.reasons = [] if self.quality == "good" else [stale]
-        if self.report["health"] not in (None, "normal", "maintenance_required"):
-            self.quality = worst(self.quality, "uncertain")
-            self.reasons.append(f"the instrument's health is {self.report['health']}")
+        said = checkpoints.get("health", {}).get("health") if instrument.poller else None
+        if self.report["out_of_service"]:
+            self._doubt(self.report["message"])
+        elif said not in (None, "normal", "maintenance_required"):
+            self._doubt(f"the instrument's health is {said}")
+
+    def _doubt(self, reason: str) -> None:
+        self.quality = worst(self.quality, "uncertain")
+        self.reasons.append(reason)
 
     def stamp(self) -> dict[str, Any]:
         return {
@@ -52,7 +58,7 @@ class Newest:
             **served,
             **(blank if self.quality == "bad" else {}),
             "quality": worst(served["quality"], self.quality),
-            "reasons": [*self.reasons, *served["reasons"]],
+            "reasons": list(dict.fromkeys([*self.reasons, *served["reasons"]])),
             "instrument": self.instrument.id,
             **self.stamp(),
         }
@@ -89,6 +95,7 @@ def latest(store: Snapshot, library: Library, reactor: Reactor, now: int) -> dic
         "event_id": store.last_id("events"),
         "time": to_text(now),
         "batch": batch.id if batch else None,
+        "product": batch.product if batch else None,
         "predictions": {},
         "trajectory": None,
         "outcome": {},
@@ -103,7 +110,7 @@ def latest(store: Snapshot, library: Library, reactor: Reactor, now: int) -> dic
         sources = [newest[each] for each in deployment.settings["instruments"] if each in newest]
         source = max(sources, key=lambda each: each.header.time if each.header else 0, default=None)
         add_output(answer, _live_output(source, deployment, names, models, batch))
-    return answer
+    return answer | {"monitored": batch is not None and answer["trajectory"] is not None}
 
 
 def _live_output(

@@ -3,7 +3,7 @@
 import reprlib
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 MAX_NAME_LENGTH = 100
 
@@ -17,11 +17,20 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _check_id(name: str) -> str:
-    if "/" in name or name in (".", ".."):
+def check_id(name: str) -> str:
+    if "/" in _check_name(name) or name in (".", ".."):
         raise ValueError(f"{name!r} cannot be part of a URL: use a name without '/'")
     return name
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
-Id = Annotated[Name, AfterValidator(_check_id)]
+Id = Annotated[str, AfterValidator(check_id)]
+
+
+class Concentration(BaseModel):
+    """Of one component in a feed."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    value: float = Field(ge=0, strict=True, allow_inf_nan=False)
+    unit: Name

@@ -2,15 +2,29 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.errors import NotFoundError
+from brothwatch.store.records import NoteKind
 from brothwatch_drivers.driver import Driver
 from brothwatch_models.axis import Axis
 
 DEFAULT_MAX_AGE_S = 1800
+
+
+@dataclass(frozen=True)
+class NoteRule:
+    """Makes notes of one kind from a process tag. `pause`, in microseconds, ends a feed."""
+
+    variable: str
+    kind: NoteKind
+    threshold: float
+    pause: int
+    composition: Mapping[str, Any]
+    text: str | None
 
 
 @dataclass(frozen=True)
@@ -27,15 +41,22 @@ class Instrument:
         Microseconds after which a live value is stale.
     saturation : float or None
         The detector's full-scale value.
+    settings : mapping
+        The probe and acquisition settings that stand where a measurement states none.
+    definition : mapping
+        Its entry in the plant file.
     """
 
     id: str
     reactor: str
     axis: Axis | None = None
     driver: str = "push"
-    poller: Driver | None = None
+    poller: Driver | None = field(default=None, compare=False)
     max_age: int = DEFAULT_MAX_AGE_S * SECOND
     saturation: float | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    note_rules: tuple[NoteRule, ...] = ()
+    definition: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -71,5 +92,5 @@ class Plant:
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> NotFoundError:
     choices = ", ".join(list(known)[:20])
-    remedy = f"use one of {choices}, or add it" if choices else "add it and restart"
+    remedy = f"use one of {choices}, or add it" if choices else "add it and reload"
     return NotFoundError(f"the plant file has no {what} {reprlib.repr(name)}: {remedy}")

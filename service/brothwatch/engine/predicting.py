@@ -1,16 +1,17 @@
 """Applying a calibration to a stored measurement."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from brothwatch.engine.alarms.conditions import NORMAL, Finding
+from brothwatch.engine.applied import Applied, Lane
 from brothwatch.engine.library import Library
 from brothwatch.engine.results import Stored
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Deployment, Header
+from brothwatch.store.records import Batch, Deployment, Header
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration import Calibration, Scorer
 from brothwatch_models.quality import worst
@@ -18,27 +19,23 @@ from brothwatch_models.quality import worst
 _MOST_PREPARED = 500
 
 
-class Predicted(NamedTuple):
-    """Predictions by served name, with the causes of any trouble told apart.
-
-    `out_of_range` is about the model, and None if it could not judge. `fault` is about the probe.
-    """
-
-    predictions: dict[str, Any]
-    out_of_range: Finding | None
-    fault: str | None = None
-
-
 def predict(
-    turn: Turn, deployment: Deployment, names: Mapping[str, str], stored: Stored
-) -> Predicted:
+    turn: Turn,
+    deployment: Deployment,
+    names: Mapping[str, str],
+    batch: Batch | None,
+    stored: Stored,
+    lane: Lane,
+) -> Applied:
     header = stored.header
     if header.quality == "bad":
-        return Predicted(no_predictions(deployment, names, header.detail("reasons", [])), None)
-    scorer, reads = _scorer(turn, stored, deployment.model)
+        blank = no_predictions(deployment, names, header.detail("reasons", []))
+        return Applied({"predictions": blank}, None)
+    scorer, model = _prepared(turn, stored, deployment.model)
     scored = scorer.score(usable_values(stored), stored.values.dark)
-    doubts = _doubts(header, reads)
-    predictions, outside, fault = {}, [], None
+    doubts = _doubts(header, model.axis.names)
+    unlike: list[str] = []
+    predictions, outside, fault = {}, unlike.copy(), None
     for target, name in names.items():
         own = scored[target]
         predictions[name] = served = own.to_json()
@@ -47,13 +44,14 @@ def predict(
             outside.append(f"{name}: {', '.join(own.reasons)}")
         elif own.quality == "bad":
             fault = own.reasons[0]
-        if doubts:
+        if doubts or unlike:
             served["quality"] = worst(own.quality, "uncertain")
-            served["reasons"] = [*doubts, *own.reasons]
+            served["reasons"] = [*doubts, *unlike, *own.reasons]
+    finding = None if fault or doubts else NORMAL
     if outside:
         message = f"model {deployment.model} is out of its range ({'; '.join(outside)})"
-        return Predicted(predictions, Finding(True, message, bool(doubts)), fault)
-    return Predicted(predictions, None if fault or doubts else NORMAL, fault)
+        finding = Finding(True, message, bool(doubts))
+    return Applied({"predictions": predictions}, finding, fault)
 
 
 def no_predictions(
@@ -99,7 +97,7 @@ def _doubts(header: Header, reads: Sequence[str]) -> list[str]:
     return [*header.detail("reasons", []), *doubts] if header.quality != "good" else doubts
 
 
-def _scorer(turn: Turn, stored: Stored, model_id: str) -> tuple[Scorer, Sequence[str]]:
+def _prepared(turn: Turn, stored: Stored, model_id: str) -> tuple[Scorer, Calibration]:
     state = turn.state
     saturation = state.plant.saturation(stored.header.instrument)
     key = (model_id, stored.header.axis, saturation)
@@ -107,6 +105,6 @@ def _scorer(turn: Turn, stored: Stored, model_id: str) -> tuple[Scorer, Sequence
         if len(state.prepared) > _MOST_PREPARED:  # an axis that drifts with every spectrum
             state.prepared.clear()
         scorer = scorer_for(turn.store, state.library, model_id, stored.axis, saturation)
-        state.prepared[key] = (scorer, state.library.model(turn.store, model_id).axis.names)
-    prepared: tuple[Scorer, Sequence[str]] = state.prepared[key]
+        state.prepared[key] = (scorer, state.library.model(turn.store, model_id))
+    prepared: tuple[Scorer, Calibration] = state.prepared[key]
     return prepared

@@ -26,7 +26,7 @@ def choose_batches(
 ) -> list[Batch]:
     """The batches named, or else the finished ones that suit. All must make one product."""
     if ids is None:
-        found = store.records(Batch, reactor=reactor, product=product)
+        found = store.records(Batch, reactor=reactor, product=product, voided=False)
         batches = [each for each in found if each.ended_at is not None and suits(each)]
     else:
         batches = [find_batch(store, each) for each in dict.fromkeys(ids)]
@@ -106,7 +106,10 @@ class Gatherer:
     def _pages(self, batch: Batch) -> list[list[Header]]:
         wanted = self.instruments
         pages = self.store.pages(span_of(batch))
-        return [[h for h in page if wanted is None or h.instrument in wanted] for page in pages]
+        return [
+            [h for h in page if not h.out_of_service and (wanted is None or h.instrument in wanted)]
+            for page in pages
+        ]
 
     def _times(self, batch: Batch, times: Sequence[int]) -> np.ndarray:
         return (np.array(times, dtype=np.int64) - batch.started_at) / self.unit

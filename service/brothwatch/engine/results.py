@@ -43,6 +43,7 @@ def bare_result(header: Header, batch: str | None, variables: dict[str, Any]) ->
         "revision": header.revision,
         "measurement": {
             "received_at": to_text(header.received_at),
+            "imported": header.imported,
             "counter": header.counter,
             "quality": header.quality,
             "reasons": header.detail("reasons", []),
@@ -139,7 +140,7 @@ def read_revision(store: Snapshot, library: Library, header: Header, number: int
     revisions = {each.revision: each for each in store.revisions(header.id)}
     if number not in revisions:
         raise NotFoundError(
-            f"result {header.id} has no revision {number}: use 1 to {header.revision}"
+            f"result {header.id} has no revision {number}: it has {header.revision}"
         )
     (result,) = read_results(store, library, [header._replace(revision=number)])
     return result | {"batch": revisions[number].batch}

@@ -7,9 +7,12 @@ from typing import Any
 
 from brothwatch import __version__
 from brothwatch.engine import following, predicting, results
-from brothwatch.engine.alarms.conditions import NORMAL, Finding, Source
+from brothwatch.engine.alarms import limits
+from brothwatch.engine.alarms.conditions import Finding, Source
+from brothwatch.engine.alarms.lifecycle import deployment_mark
+from brothwatch.engine.applied import Applied, Lane
 from brothwatch.engine.results import Result, Stored
-from brothwatch.engine.state import Turn
+from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import StoreFailure
 from brothwatch.store.records import Batch, Deployment, Header, Output, Revision
 
@@ -55,9 +58,9 @@ def at_work(
 
 
 def score(
-    turn: Turn, stored: Stored, batch: Batch | None, deployments: Sequence[Deployment]
+    turn: Turn, stored: Stored, batch: Batch | None, deployments: Sequence[Deployment], lane: Lane
 ) -> Scored:
-    """Score a measurement, under the revision that its header names."""
+    """Score a measurement under the revision that its header names. No alarm is moved here."""
     header = stored.header
     batch_id = batch.id if batch else None
     scored = Scored(results.bare_result(header, batch_id, results.variables_json(stored)))
@@ -65,18 +68,28 @@ def score(
         if header.instrument not in deployment.settings["instruments"]:
             continue
         try:
-            body, findings, fault = _apply(turn, deployment, names, batch, stored, scored.result)
+            applied = _apply(turn, deployment, names, batch, stored, scored.result, lane)
         except StoreFailure:
             raise
         except Exception as error:
             log.exception("Model %s failed on measurement %s", deployment.model, header.id)
-            body, findings, fault = _failed(deployment, names, f"the model failed: {error!r}")
+            reason = f"the model failed: {error!r}"
+            broken = Finding(True, f"model {deployment.model} gives no value: {reason}")
+            applied = Applied(no_output(deployment, names, [reason]), broken)
         live = deployment.mode == "live"
-        scored.outputs.append(Output(header.id, header.revision, deployment.id, live, body))
+        scored.outputs.append(Output(header.id, header.revision, deployment.id, live, applied.body))
         if live:
-            results.add_output(scored.result, body)
-            scored.findings += findings
-            scored.fault = scored.fault or fault
+            results.add_output(scored.result, applied.body)
+            scored.fault = scored.fault or applied.fault
+            if batch:
+                scored.findings += [
+                    *applied.findings,
+                    (_range(deployment, batch), applied.out_of_range),
+                ]
+    if turn.state.limits[header.reactor]:
+        scored.findings += limits.findings(turn, scored.result, batch)
+    if header.late or header.out_of_service:
+        scored.findings.clear()
     return scored
 
 
@@ -100,21 +113,20 @@ def _apply(
     batch: Batch | None,
     stored: Stored,
     result: Result,
-) -> following.Followed:
-    if deployment.kind != "calibration":
-        followed = following.follow(turn, deployment, names, batch, stored, result)
-        return followed._replace(findings=(*followed.findings, (_range(deployment), NORMAL)))
-    predictions, finding, fault = predicting.predict(turn, deployment, names, stored)
-    return following.Followed({"predictions": predictions}, ((_range(deployment), finding),), fault)
+    lane: Lane,
+) -> Applied:
+    if deployment.kind == "calibration":
+        return predicting.predict(turn, deployment, names, batch, stored, lane)
+    if batch is None or lane == "waiting":
+        reason = "the batch is being rebuilt after a correction" if batch else following.NO_BATCH
+        return Applied(no_output(deployment, names, [reason]), None)
+    return following.follow(turn, deployment, names, batch, stored, result)
 
 
-def _failed(deployment: Deployment, names: Mapping[str, str], reason: str) -> following.Followed:
-    finding = Finding(True, f"model {deployment.model} gives no value: {reason}")
-    body = no_output(deployment, names, [reason])
-    return following.Followed(body, ((_range(deployment), finding),))
-
-
-def _range(deployment: Deployment) -> Source:
-    key = f"{following.alarm_prefix(deployment)}range"
+def _range(deployment: Deployment, batch: Batch) -> Source:
+    scope = batch_scope(batch)
+    key = f"{scope}{deployment_mark(deployment)}range"
     where = (deployment.reactor, deployment.instrument)
-    return Source(key, "model_out_of_range", "medium", *where, in_a_row=OUT_OF_RANGE_IN_A_ROW)
+    return Source(
+        scope, key, "model_out_of_range", "medium", *where, in_a_row=OUT_OF_RANGE_IN_A_ROW
+    )

@@ -16,32 +16,52 @@ import orjson
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.store import Snapshot, Transaction
-from brothwatch.store.records import Alarm, Batch, Deployment, Event, Header, Limit, Span
+from brothwatch.store.records import (
+    Alarm,
+    Batch,
+    Deployment,
+    Event,
+    Header,
+    Limit,
+    Span,
+    StoredInstrument,
+)
 from brothwatch_models.axis import Axis
+
+REBUILDS = "rebuilds"
 
 _started_at = attrgetter("started_at")
 
 
 class State:
+    """Attributes beyond the stored records:
+
+    newest, last_time
+        By instrument: its live measurement, and the latest time that it has, imports included.
+    checkpoints
+        By scope, then name.
+    working
+        By batch key: models that follow the batch. One that is dropped comes back from the store.
+    alarms
+        By source: the alarm that its next excursion or return would change.
+    """
+
     def __init__(self, store: Snapshot, plant: Plant, library: Library) -> None:
         self.plant = plant
         self.library = library
         self.last_event = store.last_id("events")
         self.last_measurement = store.last_id("measurements")
-        self.newest: dict[str, Header | None] = {
-            instrument: store.newest(Span(instrument=instrument))
-            for instrument in plant.instruments
-        }
+        self.newest: dict[str, Header | None] = {}
+        self.last_time: dict[str, int] = {}
         self.stored_axes: set[str] = set()
-        self.checkpoints: dict[str, Any] = {}
-        # By deployment id and batch key. One that is dropped comes back from its checkpoint.
-        self.followers: dict[tuple[int, int], Any] = {}
+        self.checkpoints: dict[str, dict[str, Any]] = {}
+        self.working: dict[int, dict[Hashable, Any]] = defaultdict(dict)
+        self.instruments = {each.id: each for each in store.records(StoredInstrument)}
         self.load_batches(store)
         self.load_deployments(store)
         self.load_limits(store)
-        # By source: the alarm that its next excursion or return would change.
         self.alarms: dict[str, Alarm] = {}
-        for alarm in store.records(Alarm, state=["unacknowledged", "acknowledged", "shelved"]):
+        for alarm in store.open_alarms():
             self.note_alarm(alarm)
 
     def note_alarm(self, alarm: Alarm) -> None:
@@ -49,6 +69,11 @@ class State:
             self.alarms[alarm.source] = alarm
         elif self.alarms.get(alarm.source, alarm).id == alarm.id:
             self.alarms.pop(alarm.source, None)
+
+    def out_of_service(self, instrument: str) -> str | None:
+        """The reason, if the instrument is."""
+        stored = self.instruments.get(instrument)
+        return stored.out_of_service if stored else None
 
     def load_limits(self, store: Snapshot) -> None:
         self.limits: dict[str, list[Limit]] = defaultdict(list)
@@ -58,7 +83,7 @@ class State:
 
     def load_batches(self, store: Snapshot) -> None:
         self.batches: dict[str, list[Batch]] = defaultdict(list)
-        for batch in sorted(store.records(Batch), key=_started_at):
+        for batch in sorted(store.records(Batch, voided=False), key=_started_at):
             self.batches[batch.reactor].append(batch)
 
     def load_deployments(self, store: Snapshot) -> None:
@@ -80,7 +105,7 @@ class Turn:
     state: State
     now: int
     events: list[Event] = field(default_factory=list)
-    _moved: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    _moved: dict[tuple[str, str], Callable[[], Any]] = field(default_factory=dict)
 
     def emit(self, kind: str, reactor: str | None, data: Mapping[str, Any] | bytes) -> None:
         """Add an event, which goes out once the transaction has committed."""
@@ -90,28 +115,58 @@ class Turn:
         self.events.append(Event(self.state.last_event, reactor, message.decode()))
         self.store.add_event(self.events[-1])
 
+    def newest(self, instrument: str) -> Header | None:
+        """The measurement that an instrument's live values come from."""
+        if instrument not in self.state.newest:
+            self.state.newest[instrument] = self.store.live(Span(instrument=instrument))
+        return self.state.newest[instrument]
+
+    def last_time(self, instrument: str) -> int:
+        """The time after which the instrument has no measurement; -1 if it has none."""
+        if instrument not in self.state.last_time:
+            last = self.store.newest(Span(instrument=instrument))
+            self.state.last_time[instrument] = last.time if last else -1
+        return self.state.last_time[instrument]
+
     def known_axis(self, instrument: Instrument) -> Axis | None:
         """The axis in the plant file, or else that of the instrument's newest measurement."""
-        newest = self.state.newest[instrument.id]
+        newest = self.newest(instrument.id)
         return instrument.axis or (newest and self.state.library.axis(self.store, newest.axis))
 
-    def recall(self, key: str) -> Any:
-        """The checkpoint under a key, or None."""
-        if key not in self.state.checkpoints:
-            self.state.checkpoints[key] = self.store.state(key)
-        return self.state.checkpoints[key]
+    def scope(self, scope: str) -> dict[str, Any]:
+        """A scope's checkpoints, by name. Change them through `remember`."""
+        if scope not in self.state.checkpoints:
+            self.state.checkpoints[scope] = self.store.states(scope)
+        return self.state.checkpoints[scope]
 
-    def remember(self, key: str, checkpoint: Any) -> None:
-        """Set a checkpoint. However often it moves in a turn, it is written once."""
-        self.state.checkpoints[key] = checkpoint
-        self._moved[key] = lambda: checkpoint
+    def remember(self, scope: str, name: str, checkpoint: Any) -> None:
+        """Set a checkpoint, or remove it with None. It is written once, however often it moves."""
+        if checkpoint is None:
+            self.scope(scope).pop(name, None)
+        else:
+            self.scope(scope)[name] = checkpoint
+        self._moved[scope, name] = lambda: checkpoint
 
-    def save_at_commit(self, key: str, make: Callable[[], Any]) -> None:
+    def save_at_commit(self, scope: str, name: str, make: Callable[[], Any]) -> None:
         """Write the checkpoint of something that keeps its own state in memory."""
-        self._moved[key] = make
+        self._moved[scope, name] = make
+
+    def forget(self, scope: str) -> None:
+        self.finish()
+        self.store.remove_states(scope)
+        self.state.checkpoints.pop(scope, None)
 
     def finish(self) -> None:
         self.store.save_states({key: make() for key, make in self._moved.items()})
+        self._moved.clear()
+
+
+def batch_scope(batch: Batch) -> str:
+    return f"batch/{batch.key}"
+
+
+def instrument_scope(instrument: str) -> str:
+    return f"instrument/{instrument}"
 
 
 def batch_at(batches: Sequence[Batch], time: int) -> Batch | None:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Executable, Table, func, select, tuple_
@@ -11,6 +12,7 @@ from brothwatch.store import schema
 from brothwatch.store.records import (
     Alarm,
     AlarmEntry,
+    AlarmSetting,
     Batch,
     Change,
     Deployment,
@@ -18,33 +20,28 @@ from brothwatch.store.records import (
     Gap,
     Header,
     Limit,
+    Note,
     Output,
     Principal,
     Revision,
+    Sample,
     Span,
+    StoredInstrument,
     StoredModel,
     Values,
 )
 
-Record = TypeVar(
-    "Record", Alarm, AlarmEntry, Batch, Change, Deployment, Gap, Limit, Principal, StoredModel
-)
-Numbered = Literal[
-    "alarm_history",
-    "alarms",
-    "audit",
-    "batches",
-    "deployments",
-    "events",
-    "gaps",
-    "limits",
-    "measurements",
-]
+Record = TypeVar("Record")
+Timed = TypeVar("Timed", Note, Sample)
 
 TABLES: dict[type, Table] = {
     Alarm: schema.alarms,
     AlarmEntry: schema.alarm_history,
+    AlarmSetting: schema.alarm_settings,
     Batch: schema.batches,
+    Note: schema.notes,
+    Sample: schema.samples,
+    StoredInstrument: schema.instruments,
     Limit: schema.limits,
     Change: schema.audit,
     Deployment: schema.deployments,
@@ -79,7 +76,7 @@ class Snapshot:
             return f"journal_mode={run('PRAGMA journal_mode').scalar()}, synchronous={level}"
         return f"synchronous_commit={run('SHOW synchronous_commit').scalar()}"
 
-    def last_id(self, table: Numbered) -> int:
+    def last_id(self, table: str) -> int:
         """The highest key of a table; 0 while it is empty."""
         return self._scalar(select(func.max(key_of(schema.metadata.tables[table])))) or 0
 
@@ -118,14 +115,28 @@ class Snapshot:
     def axis(self, digest: str) -> Any:
         return self._scalar(select(schema.axes.c.body).where(schema.axes.c.id == digest))
 
-    def state(self, key: str) -> Any:
-        return self._scalar(select(schema.states.c.body).where(schema.states.c.key == key))
+    def states(self, scope: str) -> dict[str, Any]:
+        query = select(schema.states.c.name, schema.states.c.body).filter_by(scope=scope)
+        return dict(self._rows(query))
+
+    def open_alarms(self) -> list[Alarm]:
+        states = ["unacknowledged", "acknowledged", "shelved", "suppressed", "out_of_service"]
+        return self.records(Alarm, state=states)
+
+    def timed(self, kind: type[Timed], span: Span) -> list[Timed]:
+        """A reactor's notes or samples within a span, in time order."""
+        table = TABLES[kind]
+        query = select(table).where(*_within(span, table)).order_by(table.c.time)
+        return [kind(**row._asdict()) for row in self._rows(query)]
 
     def batches_overlapping(self, reactor: str, start: int, end: int) -> list[Batch]:
         """The reactor's batches that hold any time from `start` to `end`, both included."""
         b = schema.batches.c
         query = select(schema.batches).where(
-            b.reactor == reactor, b.started_at <= end, b.ended_at.is_(None) | (b.ended_at > start)
+            ~b.voided,
+            b.reactor == reactor,
+            b.started_at <= end,
+            b.ended_at.is_(None) | (b.ended_at > start),
         )
         return [Batch(**row._asdict()) for row in self._rows(query.order_by(b.started_at))]
 
@@ -156,12 +167,31 @@ class Snapshot:
     def newest(self, span: Span) -> Header | None:
         return next(iter(self.last_few(span, 1)), None)
 
+    def live(self, span: Span) -> Header | None:
+        """The newest measurement that was not imported."""
+        query = select(schema.measurements).where(~_m.imported, *_within(span))
+        return next(iter(self._headers(query.order_by(_m.time.desc()).limit(1))), None)
+
     def last_few(self, span: Span, limit: int) -> list[Header]:
         """The end of a span, newest first."""
         query = select(schema.measurements).where(*_within(span))
         return self._headers(query.order_by(_m.time.desc()).limit(limit))
 
+    def walk(self, span: Span, backwards: bool = False) -> Iterator[list[Header]]:
+        """One instrument's span in growing pages, for a reader that may need only a few."""
+        size = 2
+        while page := self.last_few(span, size) if backwards else self.headers(span, None, size):
+            yield page
+            time, size = page[-1].time, min(4 * size, _PAGE)
+            span = replace(span, end=time) if backwards else replace(span, start=time + 1)
+
+    def instruments_in(self, span: Span) -> list[str]:
+        query = select(_m.instrument).where(*_within(span)).distinct().order_by(_m.instrument)
+        return [instrument for (instrument,) in self._rows(query)]
+
     def times_taken(self, instrument: str, times: Collection[int]) -> set[int]:
+        if not times:
+            return set()
         query = select(_m.time).where(_m.instrument == instrument, _m.time.in_(times))
         return {time for (time,) in self._rows(query)}
 
@@ -221,12 +251,12 @@ def _current_output() -> ColumnElement[bool]:
     return (_o.measurement == _m.id) & (_o.revision == _m.revision)
 
 
-def _within(span: Span) -> Iterator[ColumnElement[bool]]:
+def _within(span: Span, table: Table = schema.measurements) -> Iterator[ColumnElement[bool]]:
     if span.reactor is not None:
-        yield _m.reactor == span.reactor
+        yield table.c.reactor == span.reactor
     if span.instrument is not None:
-        yield _m.instrument == span.instrument
+        yield table.c.instrument == span.instrument
     if span.start is not None:
-        yield _m.time >= span.start
+        yield table.c.time >= span.start
     if span.end is not None:
-        yield _m.time < span.end
+        yield table.c.time < span.end

@@ -21,8 +21,19 @@ AlarmKind = Literal[
     "instrument_fault",
     "silence",
     "clock",
+    "instrument_health",
+    "unreadable",
 ]
-AlarmState = Literal["unacknowledged", "acknowledged", "returned", "normal", "shelved"]
+AlarmState = Literal[
+    "unacknowledged",
+    "acknowledged",
+    "returned",
+    "normal",
+    "shelved",
+    "suppressed",
+    "out_of_service",
+]
+NoteKind = Literal["inoculation", "feed", "temperature_shift", "text"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,10 @@ class Deployment:
 
 @dataclass(frozen=True)
 class Batch:
-    """One run of a reactor. `key` stays when `id` is corrected."""
+    """One run of a reactor. `key` stays when `id` is corrected.
+
+    Its measurements up to the id `scored_as_of` are scored as if they had arrived with that id.
+    """
 
     key: int
     id: str
@@ -82,9 +96,58 @@ class Batch:
     good: bool | None = None
     conditions: Mapping[str, float] = field(default_factory=dict)
     outcome: Mapping[str, float] = field(default_factory=dict)
+    voided: bool = False
+    scored_as_of: int = 0
 
     def holds(self, time: int) -> bool:
         return self.started_at <= time and (self.ended_at is None or time < self.ended_at)
+
+
+@dataclass(frozen=True)
+class Note:
+    """A feed or another event. One from a process tag has no `batch` key, and is found by time."""
+
+    id: int
+    reactor: str
+    batch: int | None
+    time: int
+    kind: NoteKind
+    planned: bool = False
+    text: str | None = None
+    amount: float | None = None
+    unit: str | None = None
+    composition: Mapping[str, Any] = field(default_factory=dict)
+    temperature: float | None = None
+    instrument: str | None = None
+    removed_at: int | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    id: int
+    reactor: str
+    time: int
+    values: Mapping[str, float]
+    units: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class StoredInstrument:
+    """An instrument's entry in the plant file, None once it has left, and why it is not in use."""
+
+    id: str
+    reactor: str | None
+    definition: Mapping[str, Any] | None
+    out_of_service: str | None = None
+
+
+@dataclass(frozen=True)
+class AlarmSetting:
+    id: int
+    kind: AlarmKind
+    product: str | None
+    priority: Priority | None
+    response: str | None
 
 
 @dataclass(frozen=True)
@@ -113,6 +176,9 @@ class Limit:
     on_delay_s: float
     off_delay_s: float
     priority: Priority
+    response: str | None
+    product: str | None
+    between_batches: bool
     removed_at: int | None = None
 
 
@@ -121,6 +187,7 @@ class Alarm:
     """One excursion of a source, as it was found at `time`, and what has been done about it."""
 
     id: int
+    scope: str
     source: str
     kind: AlarmKind
     priority: Priority
@@ -136,6 +203,7 @@ class Alarm:
     unit: str | None
     uncertain: bool
     contributions: Sequence[Mapping[str, Any]]
+    response: str | None
     state: AlarmState = "unacknowledged"
     active: bool = True
     returned_at: int | None = None
@@ -168,14 +236,15 @@ class Change:
     subject: str
     old: Mapping[str, Any] | None
     new: Mapping[str, Any]
+    reason: str | None
 
 
 class Header(NamedTuple):
     """A stored measurement without its values.
 
     `instrument_time` is the instrument's own stamp where that could not be used as `time`.
-    `details` holds those of `reasons`, `settings` and `variable_quality` that are not empty.
-    `revision` is the one that reads give.
+    `details` holds those of `reasons`, `settings`, `variable_quality` and `out_of_service` that
+    are not empty. `revision` is the one that reads give, and 0 if it has never been scored.
     """
 
     id: int
@@ -187,12 +256,17 @@ class Header(NamedTuple):
     axis: str
     counter: int | None
     late: bool
+    imported: bool
     quality: Quality
     details: Mapping[str, Any] | None
     revision: int
 
     def detail(self, name: str, default: Any) -> Any:
         return self.details.get(name, default) if self.details else default
+
+    @property
+    def out_of_service(self) -> bool:
+        return self.details is not None and "out_of_service" in self.details
 
 
 class Values(NamedTuple):

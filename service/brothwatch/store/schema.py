@@ -73,6 +73,8 @@ audit = Table(
     _required("subject", Text),
     Column("old", Json),
     _required("new", Json),
+    Column("reason", Json),
+    Index("audit_by_subject", "subject", "id"),
 )
 
 axes = Table("axes", metadata, Column("id", Text, primary_key=True), _required("body", Json))
@@ -124,7 +126,49 @@ batches = Table(
     Column("good", Boolean),
     _required("conditions", Json),
     _required("outcome", Json),
+    _required("voided", Boolean),
+    _required("scored_as_of", BigInteger),
     Index("batches_by_reactor", "reactor", "started_at"),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    _key(),
+    _required("reactor", Text),
+    Column("batch", BigInteger, ForeignKey("batches.key")),
+    _required("time", BigInteger),
+    _required("kind", Text),
+    _required("planned", Boolean),
+    Column("text", Json),
+    Column("amount", Double),
+    Column("unit", Json),
+    _required("composition", Json),
+    Column("temperature", Double),
+    Column("instrument", Text),
+    Column("removed_at", BigInteger),
+    Index("notes_by_batch", "batch"),
+    Index("notes_by_reactor", "reactor", "time"),
+)
+
+samples = Table(
+    "samples",
+    metadata,
+    _key(),
+    _required("reactor", Text),
+    _required("time", BigInteger),
+    _required("values", Json),
+    _required("units", Json),
+    Index("samples_by_reactor", "reactor", "time"),
+)
+
+instruments = Table(
+    "instruments",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("reactor", Text),
+    Column("definition", Json),
+    Column("out_of_service", Json),
 )
 
 measurements = Table(
@@ -139,6 +183,7 @@ measurements = Table(
     _required("axis", Text, ForeignKey("axes.id")),
     Column("counter", BigInteger),
     _required("late", Boolean),
+    _required("imported", Boolean),
     _required("quality", Text),
     Column("details", Json),
     _required("revision", Integer),
@@ -213,6 +258,9 @@ limits = Table(
     _required("on_delay_s", Double),
     _required("off_delay_s", Double),
     _required("priority", Text),
+    Column("response", Json),
+    Column("product", Text),
+    _required("between_batches", Boolean),
     Column("removed_at", BigInteger),
 )
 
@@ -220,6 +268,7 @@ alarms = Table(
     "alarms",
     metadata,
     _key(),
+    _required("scope", Text),
     _required("source", Text),
     _required("kind", Text),
     _required("priority", Text),
@@ -235,6 +284,7 @@ alarms = Table(
     Column("unit", Json),
     _required("uncertain", Boolean),
     _required("contributions", Json),
+    Column("response", Json),
     _required("state", Text),
     _required("active", Boolean),
     Column("returned_at", BigInteger),
@@ -242,6 +292,16 @@ alarms = Table(
     Column("acknowledged_by", Text),
     Column("shelved_until", BigInteger),
     Index("alarms_by_state", "state", "id"),
+)
+
+alarm_settings = Table(
+    "alarm_settings",
+    metadata,
+    _key(),
+    _required("kind", Text),
+    Column("product", Text),
+    Column("priority", Text),
+    Column("response", Json),
 )
 
 alarm_history = Table(
@@ -266,4 +326,10 @@ events = Table(
 )
 
 # What the engine would otherwise hold only in memory, committed with the change that moved it.
-states = Table("states", metadata, Column("key", Text, primary_key=True), Column("body", Json))
+states = Table(
+    "states",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("body", Json),
+)

@@ -12,6 +12,7 @@ from brothwatch.store.reading import TABLES, Snapshot, key_of
 from brothwatch.store.records import (
     Alarm,
     AlarmEntry,
+    AlarmSetting,
     Batch,
     Change,
     Deployment,
@@ -19,21 +20,36 @@ from brothwatch.store.records import (
     Gap,
     Header,
     Limit,
+    Note,
     Output,
     Principal,
     Revision,
+    Sample,
+    StoredInstrument,
     StoredModel,
     Values,
 )
 
-Accountable = Alarm | Batch | Deployment | Limit | Principal | StoredModel
+Accountable = (
+    Alarm
+    | AlarmSetting
+    | Batch
+    | Deployment
+    | Limit
+    | Note
+    | Sample
+    | StoredInstrument
+    | Principal
+    | StoredModel
+)
 
 _INSERTS = {table: table.insert() for table in schema.metadata.sorted_tables}
 _SET_REVISION = schema.measurements.update().where(schema.measurements.c.id == bindparam("target"))
 _SET_STATE = text(
-    "INSERT INTO states (key, body) VALUES (:key, :body) "
-    "ON CONFLICT (key) DO UPDATE SET body = excluded.body"
+    "INSERT INTO states (scope, name, body) VALUES (:scope, :name, :body) "
+    "ON CONFLICT (scope, name) DO UPDATE SET body = excluded.body"
 ).bindparams(bindparam("body", type_=schema.Json))
+_REMOVE_STATE = text("DELETE FROM states WHERE scope = :scope AND name = :name")
 _NOT_AUDITED = ("secret_hash", "summary", "contributions")
 
 
@@ -63,8 +79,10 @@ class Transaction(Snapshot):
             self._connection.execute(_SET_REVISION, self._revised)
             self._revised = []
 
-    def change(self, record: Accountable, *, action: str, who: str, at: int) -> None:
-        """Save a record, and note who changed it, when, from what and to what."""
+    def change(
+        self, record: Accountable, *, action: str, who: str, at: int, reason: str | None = None
+    ) -> None:
+        """Save a record, and note who changed it, when, why, from what and to what."""
         table, row = TABLES[type(record)], asdict(record)
         key = key_of(table)
         shown = [name for name in row if name not in _NOT_AUDITED]
@@ -72,8 +90,8 @@ class Transaction(Snapshot):
         old = {name: before[0]._mapping[name] for name in shown} if before else None
         new = {name: row[name] for name in shown}
         self._save(table, row)
-        subject = f"{table.name}/{row.get('id', row[key.name])}"
-        self.add(Change(self.last_id("audit") + 1, at, who, action, subject, old, new))
+        subject = f"{table.name}/{row[key.name]}"
+        self.add(Change(self.last_id("audit") + 1, at, who, action, subject, old, new, reason))
 
     def save_alarm(self, alarm: Alarm) -> None:
         """Save what the service itself did to an alarm. An operator's action is a `change`."""
@@ -109,16 +127,27 @@ class Transaction(Snapshot):
         )
 
     def add_revision(self, revision: Revision, outputs: Iterable[Output]) -> None:
-        """Keep one scoring of a measurement, and make it the one that reads give."""
         self._waiting[schema.revisions].append(revision._asdict())
         self._waiting[schema.outputs].extend(output._asdict() for output in outputs)
-        if revision.revision > 1:
-            self._revised.append({"target": revision.measurement, "revision": revision.revision})
+
+    def advance_revision(self, header: Header) -> None:
+        """Make the revision that this header names the one that reads give."""
+        self._revised.append({"target": header.id, "revision": header.revision})
 
     def add_event(self, event: Event) -> None:
         self._waiting[schema.events].append(event._asdict())
 
-    def save_states(self, states: Mapping[str, Any]) -> None:
-        if states:
-            rows = [{"key": key, "body": body} for key, body in states.items()]
-            self._connection.execute(_SET_STATE, rows)
+    def rename_batch_of_alarms(self, old: str, new: str) -> None:
+        self.flush()
+        self._connection.execute(schema.alarms.update().filter_by(batch=old).values(batch=new))
+
+    def save_states(self, states: Mapping[tuple[str, str], Any]) -> None:
+        """Set states by scope and name. None removes one."""
+        rows = [{"scope": scope, "name": name, "body": b} for (scope, name), b in states.items()]
+        if kept := [row for row in rows if row["body"] is not None]:
+            self._connection.execute(_SET_STATE, kept)
+        if removed := [row for row in rows if row["body"] is None]:
+            self._connection.execute(_REMOVE_STATE, removed)
+
+    def remove_states(self, scope: str) -> None:
+        self._connection.execute(schema.states.delete().filter_by(scope=scope))

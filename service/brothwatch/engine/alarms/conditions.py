@@ -12,9 +12,10 @@ class Source(NamedTuple):
     """Something that can be in alarm. It has at most one excursion at a time.
 
     A change of condition counts once it has lasted its delay, in microseconds, and `in_a_row`
-    findings.
+    findings. Its condition is a checkpoint of `scope`, with which its `key` begins.
     """
 
+    scope: str
     key: str
     kind: AlarmKind
     priority: Priority
@@ -24,6 +25,7 @@ class Source(NamedTuple):
     on_delay: int = 0
     off_delay: int = 0
     in_a_row: int = 1
+    response: str | None = None
 
 
 class Finding(NamedTuple):

@@ -4,21 +4,30 @@ from dataclasses import replace
 from typing import Any
 
 from brothwatch.engine.alarms.conditions import Condition, Finding, Moment, Source
+from brothwatch.engine.alarms.settings import look_up
 from brothwatch.engine.clock import HOUR, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
-from brothwatch.engine.state import Turn
+from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Alarm, AlarmEntry, AlarmState
+from brothwatch.store.records import Alarm, AlarmEntry, AlarmState, Deployment
 from brothwatch_models.errors import InputError
 
-PROCESS_ALARMS = ("tunnel", "deviation")
+INSTRUMENT_ALARMS = (
+    "instrument_fault",
+    "instrument_health",
+    "silence",
+    "clock",
+    "unreadable",
+    "model_out_of_range",
+)
 MAX_SHELF = 7 * 24 * HOUR
 
 _QUIET = Condition()
+_BY_DESIGN = ("suppressed", "out_of_service")
 _SHOWN = (
     *("id", "kind", "state", "priority", "active", "reactor", "instrument", "batch", "name"),
     *("message", "value", "limit", "unit", "uncertain", "result", "contributions"),
-    "acknowledged_by",
+    *("response", "acknowledged_by"),
 )
 _TIMES = ("time", "returned_at", "acknowledged_at", "shelved_until")
 
@@ -40,27 +49,34 @@ def find_alarm(store: Snapshot, alarm_id: int) -> Alarm:
     return alarm
 
 
-def condition_of(turn: Turn, key: str) -> Condition:
-    saved = turn.recall(f"condition/{key}")
+def deployment_mark(deployment: Deployment) -> str:
+    """What the keys of a deployment's sources have in them."""
+    return f"/deployment/{deployment.id}/"
+
+
+def condition_of(turn: Turn, source: Source) -> Condition:
+    saved = turn.scope(source.scope).get(source.key)
     return _QUIET if saved is None else Condition._make(saved)
 
 
-def set_condition(turn: Turn, key: str, condition: Condition) -> None:
-    turn.remember(f"condition/{key}", None if condition == _QUIET else list(condition))
+def follow(
+    turn: Turn, source: Source, finding: Finding | None, time: int
+) -> tuple[Condition, Condition]:
+    """Move a source's condition on by a finding. Returns it before and after."""
+    before = condition_of(turn, source)
+    after = before.after(source, finding, time)
+    if after is not before:
+        turn.remember(source.scope, source.key, None if after == _QUIET else list(after))
+    return before, after
 
 
 def judge(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -> None:
     """Take a finding in, and raise or return the source's alarm if that changes its condition."""
-    before = condition_of(turn, source.key)
-    after = before.after(source, finding, moment.time)
-    if after is not before:
-        set_condition(turn, source.key, after)
+    before, after = follow(turn, source, finding, moment.time)
     if finding is None or not (before.active or after.active):
         return
     if not before.active:
         raise_alarm(turn, source, finding, moment)
-        if source.kind in PROCESS_ALARMS and moment.batch and moment.batch.ended_at is not None:
-            return_alarm(turn, source.key, moment.batch.ended_at, "the batch has ended")
     elif not after.active:
         return_alarm(turn, source.key, moment.time)
     elif finding.abnormal and not finding.uncertain:
@@ -70,17 +86,22 @@ def judge(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -
 
 
 def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) -> None:
-    if shelved := turn.state.alarms.get(source.key):
-        _save(turn, replace(shelved, active=True, returned_at=None), "raised", finding.message)
+    if known := turn.state.alarms.get(source.key):
+        if not known.active:  # shelved
+            _save(turn, replace(known, active=True, returned_at=None), "raised", finding.message)
         return
+    batch = moment.batch
+    priority, response = look_up(turn, source.kind, batch.product if batch else None)
+    over = batch is not None and batch.ended_at is not None and source.scope == batch_scope(batch)
     alarm = Alarm(
         id=turn.store.last_id("alarms") + 1,
+        scope=source.scope,
         source=source.key,
         kind=source.kind,
-        priority=source.priority,
+        priority=priority or source.priority,
         reactor=source.reactor,
         instrument=source.instrument,
-        batch=moment.batch.id if moment.batch else None,
+        batch=batch.id if batch else None,
         name=source.name,
         time=moment.time,
         result=moment.result,
@@ -90,8 +111,9 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
         unit=finding.unit,
         uncertain=finding.uncertain,
         contributions=finding.contributions(),
+        response=source.response or response,
     )
-    _save(turn, alarm, "raised")
+    _save(turn, alarm, "raised", state="suppressed" if over else None)
 
 
 def return_alarm(turn: Turn, key: str, time: int, why: str | None = None) -> None:
@@ -100,10 +122,29 @@ def return_alarm(turn: Turn, key: str, time: int, why: str | None = None) -> Non
         _save(turn, replace(alarm, active=False, returned_at=time), "returned", why)
 
 
-def withdraw(turn: Turn, prefix: str, why: str) -> None:
-    """Return the alarms of sources that are no more. They still want their acknowledgement."""
-    for key in [key for key in turn.state.alarms if key.startswith(prefix)]:
-        return_alarm(turn, key, turn.now, why)
+def suppress(turn: Turn, alarm: Alarm, state: AlarmState, why: str) -> None:
+    """Take an alarm out of the operator's sight by design, without saying that it has returned."""
+    if alarm.active and alarm.state != state:
+        _save(turn, replace(alarm, shelved_until=None), "suppressed", why, state=state)
+
+
+def close(turn: Turn, alarm: Alarm, why: str) -> None:
+    """End an alarm whose source is no more, or starts afresh."""
+    turn.remember(alarm.scope, alarm.source, None)
+    ended = replace(alarm, active=False, returned_at=alarm.returned_at or turn.now)
+    _save(turn, replace(ended, shelved_until=None), "closed", why)
+
+
+def close_marked(turn: Turn, mark: str, why: str) -> None:
+    for alarm in [each for key, each in turn.state.alarms.items() if mark in key]:
+        close(turn, alarm, why)
+
+
+def rename_batch(turn: Turn, old: str, new: str) -> None:
+    turn.store.rename_batch_of_alarms(old, new)
+    for alarm in list(turn.state.alarms.values()):
+        if alarm.batch == old:
+            turn.state.note_alarm(replace(alarm, batch=new))
 
 
 def acknowledge(turn: Turn, who: str, alarm_id: int, comment: str | None) -> Alarm:
@@ -127,6 +168,8 @@ def shelve(turn: Turn, who: str, alarm_id: int, until: int, comment: str | None)
             f"the shelf would end at {to_text(until)}: give a time within the next "
             f"{MAX_SHELF // (24 * HOUR)} days from {to_text(turn.now)}"
         )
+    if alarm.state in _BY_DESIGN:
+        raise ConflictError(f"alarm {alarm.id} is {alarm.state}: it is silent already")
     current = turn.state.alarms.get(alarm.source, alarm)
     if current.id != alarm.id:
         raise ConflictError(f"alarm {alarm.id} has been followed by {current.id}: shelve that one")
@@ -150,23 +193,34 @@ def expire_shelves(turn: Turn) -> None:
 
 
 def _state(alarm: Alarm) -> AlarmState:
+    """The state that follows from an alarm's other fields and its state so far."""
     if alarm.shelved_until is not None:
         return "shelved"
+    if alarm.active and alarm.state in _BY_DESIGN:
+        return alarm.state
     if alarm.active:
         return "unacknowledged" if alarm.acknowledged_at is None else "acknowledged"
-    # Shelving is the operator's answer too, so an alarm that ends on the shelf asks for no other.
-    answered = alarm.acknowledged_at is not None or alarm.state in ("shelved", "normal")
+    # An alarm that ends while it is silenced asks for no acknowledgement.
+    answered = alarm.acknowledged_at is not None or alarm.state not in (
+        "unacknowledged",
+        "returned",
+    )
     return "normal" if answered else "returned"
 
 
 def _save(
-    turn: Turn, alarm: Alarm, action: str, comment: str | None = None, who: str | None = None
+    turn: Turn,
+    alarm: Alarm,
+    action: str,
+    comment: str | None = None,
+    who: str | None = None,
+    state: AlarmState | None = None,
 ) -> Alarm:
-    alarm = replace(alarm, state=_state(alarm))
+    alarm = replace(alarm, state=state or _state(alarm))
     if who is None:
         turn.store.save_alarm(alarm)
     else:
-        turn.store.change(alarm, action=action, who=who, at=turn.now)
+        turn.store.change(alarm, action=action, who=who, at=turn.now, reason=comment)
     entry_id = turn.store.last_id("alarm_history") + 1
     turn.store.add(AlarmEntry(entry_id, alarm.id, turn.now, action, alarm.state, who, comment))
     turn.state.note_alarm(alarm)

@@ -1,19 +1,18 @@
 """High and low limits on any served value."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any, Literal, get_args
 
-from brothwatch.engine.alarms.conditions import Condition, Finding, Moment, Source
-from brothwatch.engine.alarms.lifecycle import condition_of, judge, set_condition, withdraw
+from brothwatch.engine.alarms.conditions import Finding, Source
+from brothwatch.engine.alarms.lifecycle import close_marked, condition_of
 from brothwatch.engine.clock import SECOND, to_text
 from brothwatch.engine.errors import NotFoundError
 from brothwatch.engine.results import Result
-from brothwatch.engine.state import Turn
+from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.engine.values import find_value, served_value
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Limit, Part
+from brothwatch.store.records import Batch, Limit, Part
 from brothwatch_models.errors import InputError
 
 Side = Literal["high", "low"]
@@ -47,28 +46,43 @@ def adjust(turn: Turn, who: str, limit_id: int, changes: dict[str, Any]) -> Limi
     limit = _save(turn, who, replace(find_limit(turn.store, limit_id), **changes), "adjust")
     for side in _SIDES:
         if getattr(limit, side) is None:
-            withdraw(turn, _key(limit, side), "the limit was removed")
-            set_condition(turn, _key(limit, side), Condition())
+            close_marked(turn, f"/limit/{limit.id}/{side}", "the limit was removed")
     return limit
 
 
 def remove(turn: Turn, who: str, limit_id: int) -> Limit:
     limit = replace(find_limit(turn.store, limit_id), removed_at=turn.now)
-    withdraw(turn, f"limit/{limit.id}/", "the limit was removed")
+    close_marked(turn, f"/limit/{limit.id}/", "the limit was removed")
     return _save(turn, who, limit, "remove")
 
 
-def on_result(turn: Turn, result: Result, moment: Moment) -> None:
-    for limit in turn.state.limits[result["reactor"]]:
-        if limit.instrument not in (None, result["instrument"]):
+def findings(
+    turn: Turn, result: Result, batch: Batch | None
+) -> Iterator[tuple[Source, Finding | None]]:
+    """Judge a result by the limits of its product, which take a value over from those for all."""
+    product = batch.product if batch else None
+    limits = [
+        each for each in turn.state.limits[result["reactor"]] if each.product in (None, product)
+    ]
+    own = {(each.part, each.name, each.instrument) for each in limits if each.product}
+    for limit in limits:
+        served = served_value(result, limit.part, limit.name)
+        taken_over = (
+            not (limit.product or limit.between_batches)
+            and (limit.part, limit.name, limit.instrument) in own
+        )
+        if served is None or taken_over or limit.instrument not in (None, result["instrument"]):
             continue
-        if (served := served_value(result, limit.part, limit.name)) is None:
+        if limit.between_batches:
+            scope = f"reactor/{limit.reactor}"
+        elif batch:
+            scope = batch_scope(batch)
+        else:
             continue
         for side in _SIDES:
             if getattr(limit, side) is not None:
-                source = _source(limit, side)
-                active = condition_of(turn, source.key).active
-                judge(turn, source, _finding(limit, side, served, active), moment)
+                source = _source(scope, limit, side)
+                yield source, _finding(limit, side, served, condition_of(turn, source).active)
 
 
 def _finding(limit: Limit, side: Side, served: Mapping[str, Any], active: bool) -> Finding | None:
@@ -91,17 +105,24 @@ def _finding(limit: Limit, side: Side, served: Mapping[str, Any], active: bool) 
     )
 
 
-def _key(limit: Limit, side: Side) -> str:
-    return f"limit/{limit.id}/{side}"
-
-
-def _source(limit: Limit, side: Side) -> Source:
-    source = partial(Source, _key(limit, side), side, limit.priority, limit.reactor)
-    delays = round(limit.on_delay_s * SECOND), round(limit.off_delay_s * SECOND)
-    return source(limit.instrument, limit.name, *delays)
+def _source(scope: str, limit: Limit, side: Side) -> Source:
+    return Source(
+        scope,
+        f"{scope}/limit/{limit.id}/{side}",
+        side,
+        limit.priority,
+        limit.reactor,
+        limit.instrument,
+        limit.name,
+        on_delay=round(limit.on_delay_s * SECOND),
+        off_delay=round(limit.off_delay_s * SECOND),
+        response=limit.response,
+    )
 
 
 def _save(turn: Turn, who: str, limit: Limit, action: str) -> Limit:
+    if limit.between_batches and limit.product:
+        raise InputError("between batches there is no product: leave out one of the two")
     if limit.high is None and limit.low is None:
         raise InputError("the limit has neither high nor low: give one or both")
     if (

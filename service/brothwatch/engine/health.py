@@ -1,0 +1,108 @@
+"""What is known of an instrument's condition: its health, its errors, and whether it is in use."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from brothwatch.engine.alarms import lifecycle
+from brothwatch.engine.clock import to_text
+from brothwatch.engine.errors import ConflictError
+from brothwatch.engine.plant import Instrument
+from brothwatch.engine.state import Turn, instrument_scope
+from brothwatch.store.records import StoredInstrument
+from brothwatch_drivers.driver import Health
+
+Trouble = Literal["failures", "bad_measurements", "gaps", "unreadable"]
+
+
+def health_json(
+    instrument: Instrument, checkpoints: Mapping[str, Any], stored: StoredInstrument | None
+) -> dict[str, Any]:
+    """The NE 107 state: what the driver says, unless the service knows worse."""
+    report = checkpoints.get("health") if instrument.poller else None
+    health, message = (report["health"], report["message"]) if report else (None, "")
+    if stored and stored.out_of_service:
+        health, message = "function_check", f"out of service: {stored.out_of_service}"
+    elif health != "failure" and "fault" in checkpoints:
+        health, message = "failure", checkpoints["fault"]
+    last = checkpoints.get("last_error")
+    return {
+        "health": health,
+        "message": message,
+        "out_of_service": stored.out_of_service if stored else None,
+        "errors": dict.fromkeys(get_args(Trouble), 0) | checkpoints.get("errors", {}),
+        "last_error": last and {"at": to_text(last["at"]), "message": last["message"]},
+    }
+
+
+def count_error(turn: Turn, instrument: str, trouble: Trouble, message: str) -> None:
+    scope = instrument_scope(instrument)
+    counts = turn.scope(scope).get("errors", {})
+    turn.remember(scope, "errors", counts | {trouble: counts.get(trouble, 0) + 1})
+    turn.remember(scope, "last_error", {"at": turn.now, "message": message})
+
+
+def set_health(turn: Turn, instrument: Instrument, health: Health, message: str) -> None:
+    """Keep what a driver says of its instrument, and tell subscribers if it is news."""
+    scope = instrument_scope(instrument.id)
+    old = turn.scope(scope).get("health", {"health": None})
+    report = {"health": health, "message": message}
+    if old | report == old:
+        return
+    if health == "failure":
+        count_error(turn, instrument.id, "failures", message)
+    since = old["since"] if old["health"] == health else turn.now
+    turn.remember(scope, "health", report | {"since": since})
+    _tell(turn, instrument)
+
+
+def set_fault(turn: Turn, instrument: Instrument, fault: str | None) -> None:
+    """Keep why the newest measurement cannot be used, or that it can."""
+    scope = instrument_scope(instrument.id)
+    old = turn.scope(scope).get("fault")
+    if fault:
+        count_error(turn, instrument.id, "bad_measurements", fault)
+    if fault != old:
+        turn.remember(scope, "fault", fault)
+    if bool(fault) != bool(old):
+        _tell(turn, instrument)
+
+
+def take_out_of_service(turn: Turn, who: str, instrument: Instrument, reason: str) -> None:
+    """From now on its values are never `good`, and it raises no alarm."""
+    _save(turn, who, instrument, reason, "take out of service", reason)
+    for alarm in list(turn.state.alarms.values()):
+        if alarm.instrument == instrument.id and alarm.kind in lifecycle.INSTRUMENT_ALARMS:
+            lifecycle.suppress(turn, alarm, "out_of_service", reason)
+
+
+def return_to_service(turn: Turn, who: str, instrument: Instrument, reason: str | None) -> None:
+    """What was wrong before is closed. What is still wrong raises an alarm anew."""
+    if not turn.state.out_of_service(instrument.id):
+        raise ConflictError(f"instrument {instrument.id!r} is in service: there is nothing to do")
+    scope = instrument_scope(instrument.id)
+    turn.remember(scope, "fault", None)
+    turn.remember(scope, "expected_since", turn.now)
+    _save(turn, who, instrument, None, "return to service", reason)
+    for alarm in list(turn.state.alarms.values()):
+        if alarm.instrument == instrument.id and alarm.state == "out_of_service":
+            lifecycle.close(turn, alarm, "the instrument is back in service")
+
+
+def _save(
+    turn: Turn, who: str, instrument: Instrument, out: str | None, action: str, reason: str | None
+) -> None:
+    stored = replace(turn.state.instruments[instrument.id], out_of_service=out)
+    turn.store.change(stored, action=action, who=who, at=turn.now, reason=reason)
+    turn.state.instruments[instrument.id] = stored
+    _tell(turn, instrument)
+
+
+def _tell(turn: Turn, instrument: Instrument) -> None:
+    checkpoints = turn.scope(instrument_scope(instrument.id))
+    report = health_json(instrument, checkpoints, turn.state.instruments.get(instrument.id))
+    turn.emit(
+        "health",
+        instrument.reactor,
+        {"instrument": instrument.id, "reactor": instrument.reactor, **report},
+    )

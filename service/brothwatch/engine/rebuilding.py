@@ -1,0 +1,122 @@
+"""Scoring stored measurements again, after the batch that holds them has changed.
+
+A rebuild is a stored task that advances a few measurements a transaction, so that live ones are
+never kept waiting and a restart only delays it. Until it has caught up, the batch's new
+measurements get no trajectory or forecast and move none of its alarms; the rebuild comes to them
+in turn. Of the excursions that it finds, only those that still last at its end raise an alarm.
+"""
+
+from typing import Any
+
+from brothwatch.engine import results, scoring
+from brothwatch.engine.alarms import lifecycle
+from brothwatch.engine.alarms.conditions import Finding, Moment, Source
+from brothwatch.engine.state import REBUILDS, Turn, batch_at, batch_scope
+from brothwatch.store.records import Batch, Output, Span
+
+_AT_ONCE = 100
+
+
+def rebuild(turn: Turn, batch: Batch) -> None:
+    """Start a batch's state anew, from its first measurement."""
+    turn.forget(batch_scope(batch))
+    turn.state.working.pop(batch.key, None)
+    turn.remember(REBUILDS, batch_scope(batch), None)
+    if not batch.voided:
+        span = [batch.reactor, batch.started_at, None]
+        _begin(turn, batch_scope(batch), {"span": span, "batch": batch.key})
+
+
+def release(turn: Turn, reactor: str, start: int, end: int | None) -> None:
+    """Score again the measurements of a time that may have left its batch."""
+    if end is None or start < end:
+        _begin(turn, f"{reactor}/{start}/{end}", {"span": [reactor, start, end], "batch": None})
+
+
+def is_ahead(turn: Turn, batch: Batch | None, time: int) -> bool:
+    """Whether a rebuild of the batch has yet to reach a time."""
+    task = turn.scope(REBUILDS).get(batch_scope(batch)) if batch else None
+    return task is not None and time >= task["after"][0]
+
+
+def advance(turn: Turn, reactor: str | None = None) -> bool:
+    """Move on a rebuild of one reactor, or of any. Returns whether one was waiting."""
+    waiting = [
+        (name, task)
+        for name, task in turn.scope(REBUILDS).items()
+        if reactor in (None, task["span"][0])
+    ]
+    if waiting:
+        # The latest first: a running batch must not wait for years of history.
+        _advance(turn, *max(waiting, key=lambda each: each[1]["span"][1]))
+    return bool(waiting)
+
+
+def _begin(turn: Turn, name: str, task: dict[str, Any]) -> None:
+    reactor = task["span"][0]
+    if turn.state.deployments[reactor] or turn.state.limits[reactor]:
+        _advance(turn, name, task | {"after": None, "onsets": {}})
+
+
+def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
+    state, store = turn.state, turn.store
+    reactor, start, end = task["span"]
+    batches = state.batches[reactor]
+    batch = next((each for each in batches if each.key == task["batch"]), None)
+    span = Span(reactor, None, start, batch.ended_at if batch else end)
+    page = store.headers(span, task["after"] and tuple(task["after"]), _AT_ONCE)
+    own = [each for each in page if batch_at(batches, each.time) == batch]
+    before, onsets = store.outputs(own), dict(task["onsets"])
+    for stored in results.load(store, state.library, own):
+        header = stored.header._replace(revision=stored.header.revision + 1)
+        arrival = max(header.id, batch.scored_as_of if batch else 0)
+        in_force = [each for each in state.deployments[reactor] if each.was_in_force_for(arrival)]
+        scored = scoring.score(turn, stored._replace(header=header), batch, in_force, "rebuild")
+        if _content(scored.outputs) != _content(before[header.id]):
+            scoring.keep(turn, header, scored)
+            store.advance_revision(header)
+        for source, finding in scored.findings:
+            if batch and source.scope == batch_scope(batch):
+                _rehearse(turn, source, finding, Moment(header.time, None, header.id), onsets)
+    if len(page) == _AT_ONCE:
+        after = [page[-1].time, page[-1].id]
+        turn.remember(REBUILDS, name, task | {"after": after, "onsets": onsets})
+        return
+    turn.remember(REBUILDS, name, None)
+    if batch:
+        _hand_over(turn, batch, onsets)
+
+
+def _content(outputs: list[Output]) -> dict[int, object]:
+    return {each.deployment: each.body for each in outputs}
+
+
+def _rehearse(
+    turn: Turn, source: Source, finding: Finding | None, moment: Moment, onsets: dict[str, Any]
+) -> None:
+    """Follow a condition without raising anything, keeping how its present excursion began."""
+    before, after = lifecycle.follow(turn, source, finding, moment.time)
+    if finding and after.active and not before.active:
+        onsets[source.key] = [list(source), [*finding[:-1], finding.contributions()], list(moment)]
+    elif not after.active:
+        onsets.pop(source.key, None)
+
+
+def _hand_over(turn: Turn, batch: Batch, onsets: dict[str, Any]) -> None:
+    state = turn.state
+    # What followed the batch for the live measurements has missed the correction.
+    state.working.pop(batch.key, None)
+    if batch.ended_at is not None:
+        return
+    for key, alarm in list(state.alarms.items()):
+        if alarm.scope == batch_scope(batch) and key not in onsets:
+            lifecycle.return_alarm(turn, key, turn.now, "it does not hold in the corrected batch")
+    gone = tuple(
+        lifecycle.deployment_mark(each)
+        for each in state.deployments[batch.reactor]
+        if each.ended_at
+    )
+    for key, (source, (*found, contributions), (time, _, result)) in onsets.items():
+        if not any(mark in key for mark in gone):
+            finding = Finding._make([*found, contributions.copy])
+            lifecycle.raise_alarm(turn, Source._make(source), finding, Moment(time, batch, result))

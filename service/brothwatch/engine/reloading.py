@@ -1,0 +1,40 @@
+"""Taking a plant file's reactors and instruments into use."""
+
+from dataclasses import replace
+from typing import Any
+
+from brothwatch.engine.plant import Plant
+from brothwatch.engine.state import Turn, instrument_scope
+from brothwatch.store.records import StoredInstrument
+
+
+def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
+    """Put each instrument's change on record, and say what differs from the plant before."""
+    state = turn.state
+    report: dict[str, list[Any]] = {"added": [], "changed": [], "removed": []}
+    for name in dict.fromkeys([*plant.instruments, *state.instruments]):
+        old = state.instruments.get(name, StoredInstrument(name, None, None))
+        if instrument := plant.instruments.get(name):
+            new = replace(old, reactor=instrument.reactor, definition=dict(instrument.definition))
+        else:
+            new = replace(old, reactor=None, definition=None)
+        if new == old:
+            continue
+        action = "added" if old.reactor is None else "changed" if instrument else "removed"
+        report[action].append(name)
+        turn.store.change(new, action=f"{action} by the plant file", who=who, at=turn.now)
+        state.instruments[name] = new
+        if action == "added":
+            turn.remember(instrument_scope(name), "expected_since", turn.now)
+    state.plant = plant
+    state.working.clear()
+    report["stranded_deployments"] = [
+        deployment.id
+        for deployments in state.in_force.values()
+        for deployment in deployments
+        if any(
+            state.instruments[name].reactor != deployment.reactor
+            for name in deployment.settings["instruments"]
+        )
+    ]
+    return report
