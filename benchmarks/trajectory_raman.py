@@ -27,6 +27,7 @@ def simulated(seed, fault=None):
 def main():
     false = {"deviation": 0, "tunnel": 0}
     struck = {fault: [] for fault in FAULTS}
+    early = dict.fromkeys(FAULTS, 0)
     for number in range(SETS):
         seeds = iter(
             range(FIRST_SEED + number * SEEDS_A_SET, FIRST_SEED + (number + 1) * SEEDS_A_SET)
@@ -39,6 +40,9 @@ def main():
         for fault in FAULTS:
             checked = check_batch(model, simulated(next(seeds), fault))
             struck[fault].append([alarm for alarm in checked.alarms if alarm.time > fault.onset_h])
+            early[fault] += (
+                first := checked.first("deviation")
+            ) is not None and first.time <= fault.onset_h
     print(f"Simulated: {SETS} sets of {REFERENCES} references, each with {NEW} new good batches")
     print(f"  promised false deviation alarms: {model.summary()['false_alarm_rate']:.1%}")
     for kind, count in false.items():
@@ -49,7 +53,8 @@ def main():
         delay = f", median {median(delays):g} h after the onset" if delays else ""
         print(
             f"  {fault.kind} from {fault.onset_h:g} h: deviation in {len(delays)} of {SETS}"
-            f"{delay}; either alarm in {sum(map(bool, batches))}"
+            f"{delay}; either alarm in {sum(map(bool, batches))}; "
+            f"a false deviation alarm before the onset in {early[fault]}"
         )
 
 

@@ -41,11 +41,20 @@ def contributions(
     )
     if score is None:
         values = (heights - mean) / sd
+        if axis.kind == "line":
+            values *= _own_share(heights - mean)
     else:
         by_point = (away[:-1] @ basis) * (weights[score] @ basis)
         values = np.array([by_point.take(band.points).sum() for band in spectral.bands])
     names = [band.name for band in spectral.bands]
     return _ranked(names, [None] * len(names), values, heights, mean)[:_MOST_BANDS]
+
+
+def _own_share(changes: FloatArray) -> FloatArray:
+    """Below 1 for an echo: a rising peak lifts its neighbours' flanks, and so lowers them."""
+    around = np.pad(changes, 1)
+    opposite = np.maximum(-np.sign(changes) * around[:-2], -np.sign(changes) * around[2:])
+    return np.asarray(np.abs(changes) / np.maximum(opposite, np.abs(changes)).clip(1e-300))
 
 
 def _ranked(

@@ -91,8 +91,10 @@ def fit_trajectory(
         batches = compressed.inputs(range(len(batches)))
 
     usual, default_ages = intervals(batches)
-    ages = _ages(axis.names or (SPECTRUM,), default_ages, max_age or {})
     grid = choose_grid(batches, float(usual.min()))
+    # No measurement may grow too old on its way to the next grid point.
+    default_ages = default_ages.clip(np.diff(grid).max())
+    ages = _ages(axis.names or (SPECTRUM,), default_ages, max_age or {})
     references = References(batches, compressed, grid, np.resize(ages, len(usual)), alignment)
     _check_overlap(axis, references)
     whole, q2 = _fit_components(references, components)
@@ -103,7 +105,7 @@ def fit_trajectory(
     tested = tuple(backtester.tested(names, lambda s: report(done + half * (1 + s))))
     promised = promised_rate(len(batches), false_alarm_rate)
     notes = [*(compressed.notes if compressed else ()), *_notes(axis, whole, q2[count - 1], unit)]
-    notes += _backtest_notes(tested, false_alarm_rate, promised)
+    notes += _backtest_notes(tested, backtester.limit, false_alarm_rate, promised)
     parts = Parts(
         time_unit=unit,
         align=alignment,
@@ -301,7 +303,9 @@ def _notes(axis: Axis, whole: Subset, q2: float, unit: str) -> Iterator[str]:
             )
 
 
-def _backtest_notes(tested: Sequence[Tested], asked: float, promised: float) -> Iterator[str]:
+def _backtest_notes(
+    tested: Sequence[Tested], limit: float, asked: float, promised: float
+) -> Iterator[str]:
     if promised > asked + 1e-9:
         yield (
             f"provisional: {len(tested)} batches can promise a false-alarm rate of {promised:.1%}, "
@@ -316,4 +320,10 @@ def _backtest_notes(tested: Sequence[Tested], asked: float, promised: float) -> 
         yield (
             f"unlike the other references: {', '.join(misfits)}. Such batches make the deviation "
             "alarm less keen; leave out any that was not good"
+        )
+    if setter := next((t for t in tested if t.highest == limit and not t.fits), None):
+        yield (
+            f"{setter.highest_input} in {setter.batch} raises the deviation limit to {limit:.3g}, "
+            "and a smaller deviation in any input has no alarm. Leave out that batch, or an input "
+            "that switches at uneven times"
         )

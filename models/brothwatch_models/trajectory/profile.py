@@ -80,6 +80,7 @@ def require_rising(name: str, grid: FloatArray) -> None:
 class Moments:
     """Sums over batches of their distances from one path. A batch leaves by subtraction."""
 
+    batches: FloatArray
     counts: FloatArray
     sums: FloatArray
     squares: FloatArray
@@ -92,10 +93,12 @@ class Moments:
         filled = np.where(known, distances, 0.0)
         squares = np.einsum("bgk,bgk->gk", filled, filled)
         paired = _products(filled) if products else np.empty(0)
-        return cls(known.sum(0, dtype=np.float64), filled.sum(0), squares, paired)
+        counts, batches = known.sum(0, dtype=np.float64), known.any(2).sum(0, dtype=np.float64)
+        return cls(batches, counts, filled.sum(0), squares, paired)
 
     def __sub__(self, other: "Moments") -> "Moments":
         return Moments(
+            self.batches - other.batches,
             self.counts - other.counts,
             self.sums - other.sums,
             self.squares - other.squares,
@@ -105,7 +108,8 @@ class Moments:
     def profile(self, grid: FloatArray, path: FloatArray, fewest: int = FEWEST_BATCHES) -> Profile:
         """The profile of these batches. An input is watched where `fewest` of them have it."""
         mean, sd = self.band(grid, path, fewest)
-        shifts = self.sums / np.sqrt(self.counts.clip(1))
+        # Here a missing value counts as lying on the path, which keeps the matrix positive.
+        shifts = self.sums / np.sqrt(self.batches.clip(1))[:, None]
         scatter = self.products - _products(shifts[None])
         length = -(-len(grid) // len(scatter))
         scatter = pooled(scatter, -(-_POOLED // length))
