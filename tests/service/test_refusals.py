@@ -40,7 +40,7 @@ def test_bad_pushes(api):
         (422, "'qualty'", PUSH, sent(qualty="bad")),
         (422, "'poor'", PUSH, sent(quality="poor")),
         (422, "counter", PUSH, sent(counter=2**63)),
-        (422, "time is missing", PUSH, {"content": '{"values": []}'}),
+        (422, "time is missing", PUSH, {"content": json.dumps({"values": GOOD["values"]})}),
         (422, "'ph'", "/instruments/tags-1/measurements", sent(values={"ph": 7})),
         (404, "raman-1", "/instruments/raman-9/measurements", sent()),
         (413, "too large", PUSH, {"content": bytes(17 * 2**20)}),

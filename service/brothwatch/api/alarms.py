@@ -135,7 +135,7 @@ async def list_alarm_settings(engine: TheEngine) -> Response:
 
 
 @router.put("/alarm-settings", response_model=documents.AlarmSetting)
-async def put_alarm_setting(body: bodies.AlarmSetting, engine: TheEngine, who: Who) -> Response:
+async def put_alarm_setting(body: bodies.NewAlarmSetting, engine: TheEngine, who: Who) -> Response:
     """Set the priority and response text of a kind of alarm, for one product or for all.
 
     Null brings the default back. `high` and `low` alarms take theirs from their limit.

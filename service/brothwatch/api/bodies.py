@@ -184,7 +184,7 @@ class NewLimit(Bounds):
     between_batches: StrictBool = Field(False, description="Also while no batch runs.")
 
 
-class AlarmSetting(BaseModel):
+class NewAlarmSetting(BaseModel):
     model_config = example(kind="deviation", product="mAb-7", response="Check the feed pump.")
 
     kind: AlarmKind

@@ -53,3 +53,15 @@ async def end_deployment(id: Number, engine: TheEngine, who: Who) -> Response:
     """Stop a deployment. Its outputs stay."""
     ended = await engine.writer.run(lambda turn: deployments.end(turn, who, id))
     return answer(deployment_json(ended))
+
+
+@router.post("/deployments/{id}/accept", response_model=documents.Deployment)
+async def accept_settings(id: Number, body: bodies.Reason, engine: TheEngine, who: Who) -> Response:
+    """Accept the probe and acquisition settings of the instrument's newest measurement.
+
+    Those that the calibration never saw make its results `uncertain` until then.
+    """
+    accepted = await engine.writer.run(
+        lambda t: deployments.accept_settings(t, who, id, body.reason)
+    )
+    return answer(deployment_json(accepted))

@@ -7,9 +7,12 @@ from brothwatch.engine.alarms.lifecycle import close_marked, deployment_mark
 from brothwatch.engine.binding import Wish, bind
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
+from brothwatch.engine.predicting import unaccepted_settings
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Deployment, StoredModel
+from brothwatch_models.calibration import Calibration
+from brothwatch_models.calibration.settings import seen_in
 from brothwatch_models.model_file import Model, model_id
 
 
@@ -80,8 +83,29 @@ def end(turn: Turn, who: str, deployment_id: int) -> Deployment:
     return ended
 
 
-def _save(turn: Turn, who: str, deployment: Deployment, action: str) -> None:
-    turn.store.change(deployment, action=action, who=who, at=turn.now)
+def accept_settings(turn: Turn, who: str, deployment_id: int, reason: str) -> Deployment:
+    """Take the probe and settings of the instrument's newest measurement as the calibration's."""
+    deployment = find_deployment(turn.store, deployment_id)
+    model = turn.state.library.model_of(turn.store, deployment.model, Calibration)
+    newest = turn.newest(deployment.instrument or "")
+    found = unaccepted_settings(model, deployment, newest) if newest else {}
+    if not found or deployment.ended_at is not None:
+        raise ConflictError(
+            f"deployment {deployment_id} doubts no setting of the newest measurement of "
+            f"{deployment.instrument!r}: there is nothing to accept"
+        )
+    accepted = dict(deployment.settings.get("accepted", {}))
+    for name, values in seen_in([found]).items():
+        accepted[name] = [*accepted.get(name, ()), *values]
+    deployment = replace(deployment, settings={**deployment.settings, "accepted": accepted})
+    _save(turn, who, deployment, "accept settings", reason)
+    return deployment
+
+
+def _save(
+    turn: Turn, who: str, deployment: Deployment, action: str, reason: str | None = None
+) -> None:
+    turn.store.change(deployment, action=action, who=who, at=turn.now, reason=reason)
     turn.state.load_deployments(turn.store)
     turn.emit("deployment", deployment.reactor, deployment_json(deployment))
 

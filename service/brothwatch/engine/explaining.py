@@ -8,7 +8,7 @@ from brothwatch.engine.following import monitor_before
 from brothwatch.engine.inputs import Inputs
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Plant
-from brothwatch.engine.predicting import scorer_for, usable_values
+from brothwatch.engine.predicting import recall, scorer_for, usable_values
 from brothwatch.engine.results import Stored, read_results
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Header, Output
@@ -44,7 +44,9 @@ def explain_prediction(
     scorer = scorer_for(
         store, library, deployment.model, stored.axis, plant.saturation(header.instrument)
     )
-    explanation = scorer.explain(usable_values(stored), target, stored.values.dark)
+    batches = store.batches_overlapping(header.reactor, header.time, header.time)
+    memory = recall(store, library, scorer, batches[0], header) if batches else None
+    explanation = scorer.explain(usable_values(stored), target, stored.values.dark, memory)
     about = {"result": header.id, "target": name, "model": deployment.model}
     return about | {"axis": explanation.axis.to_json()}, explanation
 
