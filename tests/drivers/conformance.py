@@ -95,7 +95,7 @@ class Served:
     """A real service that polls rigs, as instruments i0, i1, ..., on a clock that is set."""
 
     def __init__(self):
-        self.now = datetime.now(ZONE)
+        self.now, self._seen = datetime.now(ZONE), set()
 
     @asynccontextmanager
     async def polling(self, folder, *rigs):
@@ -120,30 +120,19 @@ class Served:
     async def get(self, path, **params):
         return (await self._http.get(path, params=params)).raise_for_status().json()
 
-    async def events(self, kind):
-        events = (await self.get("/events", limit=1000))["items"]
-        return [event["data"] for event in events if event["type"] == kind]
-
-    async def becomes_normal(self, instrument="i0"):
-        async with asyncio.timeout(60):
-            while not any(
-                (each["instrument"], each["health"]) == (instrument, "normal")
-                for each in await self.events("health")
-            ):
-                await asyncio.sleep(0.02)
-
     async def stored(self, rig, values, instrument="i0"):
         """Wait for the result of a measurement of `values`."""
-        seen = 0
         async with asyncio.timeout(60):
             while True:
                 page = await self.get(f"/instruments/{instrument}/results", limit=1000)
-                for result in reversed(page["items"] if len(page["items"]) > seen else []):
+                for result in reversed(page["items"]):
+                    if result["id"] in self._seen:
+                        break
+                    self._seen.add(result["id"])
                     kept = (await self.get(f"/measurements/{result['id']}"))["values"]
                     kept = list(kept.values()) if isinstance(kept, dict) else kept
                     if rig.shows(np.array(kept, dtype=float), values):
                         return result
-                seen = len(page["items"])
                 await asyncio.sleep(0.02)
 
 
@@ -246,7 +235,7 @@ class Conformance:
         service.now = clock[0]
         await rig.plug_in()
         async with service.polling(tmp_path, rig):
-            for service.now, time in zip(clock, shown, strict=True):  # noqa: B020
+            for service.now, time in zip(clock, shown, strict=True):
                 results.append(await service.stored(rig, await rig.acquire(time.astimezone(ZONE))))
         times = [datetime.fromisoformat(each["time"]) for each in results]
         assert times == sorted(set(times))

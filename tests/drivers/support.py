@@ -1,7 +1,6 @@
 """What the tests of every driver share."""
 
 import asyncio
-import socket
 from contextlib import asynccontextmanager, suppress
 
 from brothwatch_drivers.driver import InstrumentSetup, create_driver
@@ -76,70 +75,3 @@ async def running(name, options, sink=None, **setup):
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
-
-
-class Cable:
-    """A TCP relay whose `state` is working, unplugged, silent, garbled or partial."""
-
-    def __init__(self, target_port):
-        self.target_port = target_port
-        self.state = "working"
-        self.connections = set()
-        self._writers = set()
-
-    async def __aenter__(self):
-        # Bound from the start, so that the port stays ours while nothing listens on it.
-        self._socket = socket.socket()
-        self._socket.bind(("127.0.0.1", 0))
-        self.port = self._socket.getsockname()[1]
-        self._server = await asyncio.start_server(
-            self._relay, sock=self._socket, start_serving=False
-        )
-        return self
-
-    async def __aexit__(self, *_):
-        self._server.close()
-        self.unplug()
-        await until(lambda: not self.connections)
-
-    async def plug_in(self):
-        self.state = "working"
-        await self._server.start_serving()
-
-    def unplug(self):
-        self.state = "unplugged"
-        for writer in self._writers:
-            writer.transport.abort()
-
-    async def _relay(self, reader, writer):
-        self.connections.add(writer)
-        writers = {writer}
-        self._writers |= writers
-        try:
-            if self.state != "unplugged":
-                far_reader, far_writer = await asyncio.open_connection(
-                    "127.0.0.1", self.target_port
-                )
-                writers.add(far_writer)
-                self._writers |= writers
-                await asyncio.gather(
-                    self._pump(reader, far_writer, garble=False),
-                    self._pump(far_reader, writer, garble=True),
-                )
-        except OSError:
-            pass
-        finally:
-            for each in writers:
-                each.transport.abort()
-            self._writers -= writers
-            self.connections.discard(writer)
-
-    async def _pump(self, reader, writer, garble):
-        with suppress(OSError):
-            while data := await reader.read(65536):
-                if garble and self.state == "partial":
-                    writer.write(data[: len(data) // 2])
-                    self.state = "silent"
-                elif self.state != "silent":
-                    writer.write(data[::-1] if garble and self.state == "garbled" else data)
-        writer.close()

@@ -9,8 +9,9 @@ from asyncua import Client, Server, ua
 
 from brothwatch_drivers.opcua import _subscription
 from brothwatch_drivers.simulators.opcua_server import SimAnalyser
+from brothwatch_drivers.simulators.ports import Relay
 from brothwatch_models.axis import Axis
-from tests.drivers.support import Cable, running, until
+from tests.drivers.support import running, until
 
 pytestmark = pytest.mark.usefixtures("no_leaked_tasks")
 
@@ -78,9 +79,8 @@ async def test_the_axis_follows_the_server_and_a_disagreement_is_bad():
 
 
 async def test_channels_share_a_session_and_do_not_hold_each_other_up():
-    async with SimAnalyser({"A": AXIS, "B": AXIS}) as analyser, Cable(analyser.port) as cable:
-        await cable.plug_in()
-        options = analyser.options("A") | QUICK | {"endpoint": f"opc.tcp://127.0.0.1:{cable.port}"}
+    async with SimAnalyser({"A": AXIS, "B": AXIS}) as analyser, Relay(analyser.port) as cable:
+        options = analyser.options("A") | QUICK | {"endpoint": cable.address}
         async with running("opcua", options) as a:
             async with (
                 running("opcua", options | {"channel": "B"}) as b,
@@ -89,7 +89,7 @@ async def test_channels_share_a_session_and_do_not_hold_each_other_up():
                 assert "SimulatedAnalyser/B/Stream1" in await absent.becomes("failure")
                 await a.becomes("normal")
                 await b.becomes("normal")
-                await until(lambda: len(cable.connections) == 1)
+                await until(lambda: cable.connections == 1)
                 b.open.clear()
                 await analyser.publish([9, 9, 1], channel="B")
                 for number in (1, 2):
@@ -107,10 +107,9 @@ async def test_channels_share_a_session_and_do_not_hold_each_other_up():
 
 async def test_without_a_counter_losses_are_recorded_as_gaps(monkeypatch):
     monkeypatch.setattr(_subscription, "BACKLOG", 5)
-    async with SimAnalyser(AXIS) as analyser, Cable(analyser.port) as cable:
-        await cable.plug_in()
+    async with SimAnalyser(AXIS) as analyser, Relay(analyser.port) as cable:
         options = QUICK | {
-            "endpoint": f"opc.tcp://127.0.0.1:{cable.port}",
+            "endpoint": cable.address,
             "nodes": {"spectrum": f"{STREAM}/ScaledData"},
         }
         async with running("opcua", options) as sink:
@@ -120,9 +119,9 @@ async def test_without_a_counter_losses_are_recorded_as_gaps(monkeypatch):
             await until(lambda: sink.measurements and sink.measurements[-1].values[0] == 19)
             assert sink.gaps == ["spectra came faster than they could be stored"]
             assert sink.measurements[-1].time == START + timedelta(seconds=19)
-            cable.unplug()
+            await cable.set_fault("unplugged")
             await sink.becomes("failure")
-            await cable.plug_in()
+            await cable.set_fault(None)
             await sink.becomes("normal")
     assert "connection was lost" in sink.gaps[-1]
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from brothwatch_drivers.driver import InstrumentSetup
 from brothwatch_drivers.opcua._grouping import Change, Grouper
-from brothwatch_drivers.opcua._options import parse_options
+from brothwatch_drivers.opcua._options import Options, parse_options
 from brothwatch_drivers.opcua._reading import Reader
 from brothwatch_models.axis import Axis
 
@@ -41,7 +41,7 @@ def change(role, value, at, source=None, initial=False):
 
 class Listener:
     def __init__(self, roles=ROLES, **setup):
-        options = parse_options({"endpoint": "opc.tcp://127.0.0.1:1", "preset": "adi"})
+        options = parse_options(Options, {"endpoint": "opc.tcp://127.0.0.1:1", "preset": "adi"})
         self.reader = Reader(InstrumentSetup("probe", {}, **setup), options, None)
         self.grouper = Grouper(roles, settle=1)
         self.roles, self.measurements = roles, []

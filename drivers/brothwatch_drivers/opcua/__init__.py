@@ -1,6 +1,16 @@
-"""Spectra from an analyser's OPC UA server."""
+"""Instruments behind an OPC UA server: analysers, fluorometers and process tags."""
 
-from brothwatch_drivers.opcua._driver import create_driver
+from brothwatch_drivers.driver import Driver, InstrumentSetup
+from brothwatch_drivers.opcua._driver import create_analyser
+from brothwatch_drivers.opcua._fluorometer import VARIANT_TYPES, create_fluorometer
 from brothwatch_drivers.opcua._reading import HEALTH_BY_CODE
+from brothwatch_drivers.opcua._tags import create_tags
+from brothwatch_drivers.options import create_by_kind
 
-__all__ = ["HEALTH_BY_CODE", "create_driver"]
+__all__ = ["HEALTH_BY_CODE", "VARIANT_TYPES", "create_driver"]
+
+
+def create_driver(setup: InstrumentSetup) -> Driver:
+    """Check the plant file's keys and the files that they name, without connecting."""
+    kinds = {"analyser": create_analyser, "fluorometer": create_fluorometer, "tags": create_tags}
+    return create_by_kind(setup, kinds, default="analyser")

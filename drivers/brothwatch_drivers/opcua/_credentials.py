@@ -8,7 +8,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
-from brothwatch_drivers.opcua._options import ConnectionOptions
+from brothwatch_drivers.driver import InstrumentSetup
+from brothwatch_drivers.opcua._options import C, ConnectionOptions, parse_options
 from brothwatch_models.errors import InputError
 
 _DER = serialization.Encoding.DER
@@ -23,6 +24,13 @@ class Credentials:
     certificate: bytes = field(default=b"", repr=False)
     private_key: bytes = field(default=b"", repr=False)
     server_certificate: bytes = field(default=b"", repr=False)
+
+
+def parse_connection(model: type[C], setup: InstrumentSetup) -> C:
+    """Check an instrument's keys, and the files and variables that they name."""
+    options = parse_options(model, setup.options)
+    load_credentials(options, setup.folder)
+    return options
 
 
 def load_credentials(options: ConnectionOptions, folder: Path) -> Credentials:

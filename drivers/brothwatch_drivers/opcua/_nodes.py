@@ -48,13 +48,13 @@ async def find_node(client: Client, address: str) -> ua.NodeId:
     if address.startswith("/"):
         node = client.nodes.objects.nodeid
         for name in filter(None, address.split("/")):
-            children = await _children(client, node)
-            if name not in children:
+            found = await children(client, node)
+            if name not in found:
                 raise DriverError(
                     f"{name!r} of the path {address} is not on the server: "
-                    f"at that place it has {_listed(children)}"
+                    f"at that place it has {_listed(found)}"
                 )
-            node = children[name]
+            node = found[name]
         return node
     node = ua.NodeId.from_string(address)
     if not isinstance(node, ua.ExpandedNodeId) or not node.NamespaceUri:
@@ -67,7 +67,7 @@ async def find_node(client: Client, address: str) -> ua.NodeId:
     return ua.NodeId(node.Identifier, ua.Int16(namespaces.index(node.NamespaceUri)))
 
 
-async def _children(
+async def children(
     client: Client, node: ua.NodeId | None, kind: ua.NodeClass = ua.NodeClass.Unspecified
 ) -> dict[str, ua.NodeId]:
     """By browse name. Those that share a name are told apart as `INDEX:Name`."""
@@ -91,11 +91,11 @@ def _listed(names: dict[str, ua.NodeId]) -> str:
 
 async def _find_adi(client: Client, options: Options) -> dict[Role, ua.NodeId]:
     async def parts(parent: ua.NodeId) -> dict[str, ua.NodeId]:
-        children = await _children(client, parent, ua.NodeClass.Object)
-        return {name: node for name, node in children.items() if name not in _ADI_GROUPS}
+        objects = await children(client, parent, ua.NodeClass.Object)
+        return {name: node for name, node in objects.items() if name not in _ADI_GROUPS}
 
     async def variables(parent: ua.NodeId, group: str) -> dict[str, ua.NodeId]:
-        return await _children(client, (await _children(client, parent)).get(group))
+        return await children(client, (await children(client, parent)).get(group))
 
     streams = {}
     for device_name, device in (await parts(await find_node(client, "/DeviceSet"))).items():
@@ -131,7 +131,7 @@ async def _find_adi(client: Client, options: Options) -> dict[Role, ua.NodeId]:
 
 
 async def _find_axis(client: Client, spectrum: ua.NodeId) -> ua.NodeId | None:
-    properties = await _children(client, spectrum, ua.NodeClass.Variable)
+    properties = await children(client, spectrum, ua.NodeClass.Variable)
     if "XAxisDefinition" in properties:
         return properties["XAxisDefinition"]
     for node in properties.values():

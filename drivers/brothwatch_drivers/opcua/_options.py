@@ -1,22 +1,35 @@
 """The driver's keys in the plant file."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from asyncua import ua
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from brothwatch_drivers.options import Keys, parse_keys
 from brothwatch_models.errors import InputError
-from brothwatch_models.validation import explain
 
 Role = Literal["spectrum", "axis", "counter", "time", "status", "health"]
 
 
-class ConnectionOptions(BaseModel):
-    """How to reach a server. Instruments that agree on these share a session."""
+def _check_address(address: str) -> str:
+    try:
+        if not address.startswith("/"):
+            ua.NodeId.from_string(address)
+    except ua.UaError:
+        raise ValueError(
+            f"the node {address!r} is not understood: write ns=2;s=NAME, nsu=URI;i=NUMBER, "
+            "or a path from Objects such as /Analyser/Spectrum"
+        ) from None
+    return address
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+Address = Annotated[str, AfterValidator(_check_address)]
+
+
+class ConnectionOptions(Keys):
+    """How to reach a server. Instruments that agree on these share a session."""
 
     endpoint: str
     timeout: float = Field(10.0, gt=0, le=600)
@@ -72,25 +85,11 @@ class Options(ConnectionOptions):
     device: str | None = None
     channel: str | None = None
     stream: str | None = None
-    nodes: dict[Role, str] = Field(default_factory=dict)
+    nodes: dict[Role, Address] = Field(default_factory=dict)
     good_status: list[bool | int | str] | None = None
     bad_status: list[bool | int | str] | None = None
     interval: float = Field(0.25, ge=0.01, le=60)
     settle: float = Field(1.0, ge=0.01, le=600)
-
-    @field_validator("nodes")
-    @classmethod
-    def _check_nodes(cls, nodes: dict[Role, str]) -> dict[Role, str]:
-        for role, address in nodes.items():
-            try:
-                if not address.startswith("/"):
-                    ua.NodeId.from_string(address)
-            except ua.UaError:
-                raise ValueError(
-                    f"the {role} node {address!r} is not understood: write ns=2;s=NAME, "
-                    "nsu=URI;i=NUMBER, or a path from Objects such as /Analyser/Spectrum"
-                ) from None
-        return nodes
 
     @model_validator(mode="after")
     def _check_map(self) -> Self:
@@ -110,14 +109,14 @@ class Options(ConnectionOptions):
         return self
 
 
-def parse_options(options: Mapping[str, Any]) -> Options:
+C = TypeVar("C", bound=ConnectionOptions)
+
+
+def parse_options(model: type[C], options: Mapping[str, Any]) -> C:
     """Check the keys, without ever quoting a secret."""
     if "password" in options:
         raise InputError(
             "a password does not belong in the plant file: name an environment variable in "
             "password_env, or a file in password_file"
         )
-    try:
-        return Options.model_validate(dict(options))
-    except ValidationError as error:
-        raise InputError(explain(error.errors())) from None
+    return parse_keys(model, options)

@@ -3,16 +3,19 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 from typing import ClassVar
 
 from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
 
 from brothwatch_drivers.driver import DriverError
-from brothwatch_drivers.opcua._credentials import Credentials
+from brothwatch_drivers.opcua._credentials import Credentials, load_credentials
 from brothwatch_drivers.opcua._options import ConnectionOptions
+from brothwatch_drivers.waiting import finish
+from brothwatch_models.errors import InputError
 
 # Short, because a session that we could not close holds one of the analyser's places this long.
 _SESSION_TIMEOUT_S = 60.0
@@ -36,10 +39,15 @@ class Session:
 
     @classmethod
     @asynccontextmanager
-    async def join(
-        cls, options: ConnectionOptions, credentials: Credentials, on_failure: Callable[[], None]
+    async def open(
+        cls, options: ConnectionOptions, folder: Path, on_failure: Callable[[], None]
     ) -> AsyncIterator["Session"]:
         """Use the working session with these settings, or open one. The last to leave closes it."""
+        try:
+            # Read each time, so that a new password or certificate needs no restart.
+            credentials = await asyncio.to_thread(load_credentials, options, folder)
+        except InputError as error:
+            raise DriverError(str(error)) from None
         settings = (options.endpoint, options.timeout, options.security, options.username)
         key = (asyncio.get_running_loop(), settings, credentials)
         session = cls._shared.get(key)
@@ -56,12 +64,37 @@ class Session:
             if not session._listeners:
                 if cls._shared.get(key) is session:
                     del cls._shared[key]
-                await _finish(asyncio.create_task(session._close()))
+                await finish(asyncio.create_task(session._close()))
 
     @property
     def shared(self) -> bool:
         """Whether more than one instrument is using it."""
         return len(self._listeners) > 1
+
+    @contextmanager
+    def asking(self) -> Iterator[Client]:
+        """Give the client for some requests, and turn their failure into a `DriverError`."""
+        if self.failure:
+            raise DriverError(self.failure)
+        try:
+            yield self.client
+        except DriverError:
+            raise
+        except Exception as error:  # a garbled answer can raise anything in the decoder
+            raise DriverError(self._blame(error)) from None
+        # Python 3.11's wait_for loses a cancellation that comes together with the answer.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+
+    def _blame(self, error: Exception) -> str:
+        """A refused request is one instrument's problem, and leaves the others their session."""
+        if isinstance(error, ua.UaStatusCodeError):
+            name = type(error).__name__
+            if "Session" not in name and "SecureChannel" not in name:
+                return (
+                    f"the server refused a request with {name}: check this user's rights and limits"
+                )
+        return self.fail(error)
 
     def fail(self, error: Exception) -> str:
         """Give the session up, for all who share it, and return the first cause."""
@@ -172,15 +205,6 @@ def _security_of(endpoint: ua.EndpointDescription) -> str:
     name = (endpoint.SecurityPolicyUri or "").rpartition("#")[2].replace("_", "")
     encrypted = endpoint.SecurityMode == ua.MessageSecurityMode.SignAndEncrypt
     return name if encrypted else f"{name} without encryption (not supported)"
-
-
-async def _finish(task: asyncio.Task[None]) -> None:
-    """Wait for `task`, and only then pass on a cancellation that came meanwhile."""
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.wait([task])
-        raise
 
 
 _TEARDOWN_NOISE = (
