@@ -1,6 +1,6 @@
 """Time five-fold cross-validation of PLS with 1 to 15 components, beside ikpls.
 
-    python benchmarks/cross_validation.py
+    python -m benchmarks.cross_validation
 
 ikpls runs in four ways: both algorithms, each through its fast cross-validation and fitted fold
 by fold. Each ratio is against the quicker algorithm. Its predictions must equal Brothwatch's.
