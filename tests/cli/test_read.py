@@ -57,7 +57,7 @@ def test_a_matrix_is_one_flattened_measurement(brothwatch, data):
 def test_a_mistake_gives_one_message(brothwatch, tmp_path):
     done = brothwatch("read", tmp_path, check=False)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
-    assert "Is a directory" in done.stderr
+    assert "holds no files to read" in done.stderr
 
 
 def test_reading_text_loads_no_heavy_library(tmp_path):

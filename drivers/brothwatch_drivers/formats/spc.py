@@ -58,7 +58,7 @@ def read_spc(content: Content) -> Spectra:
         settings=[_settings(log)] * len(values),
         format="SPC",
         # Space that was set aside but is not yet written reads as zeros.
-        complete=not held.endswith(bytes(8)),
+        complete=len(held) == header.flogoff + _LOG_HEADER or not held.endswith(bytes(8)),
     )
 
 
@@ -190,7 +190,7 @@ def _start(header: Any, log: dict[str, str]) -> datetime | str:
             stamped = datetime(date.year, date.month, date.day, date.hour, date.min)  # noqa: DTZ001
     if not (text := log.get("acquisition_date_time")):
         return stamped or ""
-    readings = set()
+    readings: set[datetime] = set()
     for order in get_args(DateOrder):
         with suppress(InputError):
             readings.update(filter(None, parse_times([text], str, order)))

@@ -26,7 +26,9 @@ def json_pieces(spectra: Spectra) -> Iterator[str]:
             "id": (ids and ids[i]) or None,
             "time": times[i],
             **({"batch": batches[i] or None} if batches else {}),
+            **({"settings": spectra.settings[i]} if spectra.settings[i] else {}),
             "values": values,
+            **({} if (dark := spectra.dark_of(i)) is None else {"dark": dark}),
         }
         text = orjson.dumps(measurement, option=orjson.OPT_SERIALIZE_NUMPY).decode()
         yield text + ("," if i < len(spectra) - 1 else "")
@@ -58,13 +60,24 @@ def overview(spectra: Spectra) -> list[str]:
         lines = [f"{counted(len(spectra), 'row')} of named variables; no axis of points or pairs"]
         facts = [[name, _span(spectra.values[:, i])] for i, name in enumerate(axis.names)]
     else:
-        lines = [f"{counted(len(spectra), 'spectrum', 'spectra')}, in {spectra.orientation}"]
+        layout = f"in {spectra.orientation}" if spectra.format == "table" else spectra.format
+        lines = [f"{counted(len(spectra), 'spectrum', 'spectra')}, {layout}"]
         facts = [["Axis", _axis(axis)], ["Values", _span(spectra.values)], *_flaws(spectra)]
+        facts += _acquisition(spectra)
     lines = [printable(f"{rows.source}: {lines[0]}"), *aligned(facts, left=2), ""]
     if not rows.names:
         return [*lines, "No describing columns."]
     described = [[name, _column(rows, name)] for name in rows.names]
     return [*lines, "Describing columns", *aligned(described, left=2)]
+
+
+def _acquisition(spectra: Spectra) -> Iterator[list[str]]:
+    if spectra.dark is not None:
+        yield ["Dark", f"{_span(spectra.dark)}, not subtracted"]
+    for name in dict.fromkeys(name for settings in spectra.settings for name in settings):
+        if not spectra.rows.find(name):
+            found = list(dict.fromkeys(str(each.get(name, "unknown")) for each in spectra.settings))
+            yield [name, found[0] if len(found) == 1 else f"varies: {listed(found, 4)}"]
 
 
 def _axis(axis: Axis) -> str:
@@ -115,7 +128,7 @@ def _column(rows: Table, name: str) -> str:
     blank = f", {len(texts) - len(filled)} blank" if len(filled) < len(texts) else ""
     if name == rows.find("time") and filled and not is_number(filled[0]):
         times = [time for time in _times(rows) if time]
-        return f"{times[0]} to {times[-1]}{blank}"
+        return " to ".join(dict.fromkeys(map(str, (times[0], times[-1])))) + blank
     is_key = name in (rows.find("id"), rows.find("batch"))
     if not is_key and sum(map(is_number, distinct)) > len(distinct) / 2:
         try:
