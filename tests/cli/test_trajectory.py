@@ -226,3 +226,13 @@ def test_a_table_that_the_model_cannot_read_is_refused(folder, tmp_path, header,
 def test_swapped_files_are_noticed(folder):
     with pytest.raises(InputError, match="give the model first"):
         check(folder / "new.csv", folder / "model.json")
+
+
+def test_a_mistyped_batch_name_is_pointed_out(folder, tmp_path):
+    table = (
+        (folder / "new.csv").read_text().replace("new,0.0", "nwe,0.0").replace("new,1.0", "NEW,1.0")
+    )
+    (path := tmp_path / "new.csv").write_text(table)
+    done = run("trajectory", "check", folder / "model.json", path)
+    assert "Only one row has the batch 'nwe'" in done.stderr
+    assert "2 batches" in done.stdout

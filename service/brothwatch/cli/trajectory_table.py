@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -132,7 +133,10 @@ def batch_ids(table: Table, column: str) -> list[str]:
             "batch in every row"
         )
     spelling: dict[str, str] = {}
-    first = {name: spelling.setdefault(fold(name), name) for name in dict.fromkeys(ids)}
+    first = {
+        name: spelling.setdefault(fold(normalize("NFKC", name)), name)
+        for name in dict.fromkeys(ids)
+    }
     return [first[name] for name in ids]
 
 
@@ -166,6 +170,8 @@ def _cut(
         _refuse_repeats(table, batch, rows)
         batches.append(batch)
         own_times[name] = [clock.own[row] for row in rows]
+    if len(batches) > 1 and (lone := [batch.id for batch in batches if len(batch.times) == 1]):
+        remark(f"Only one row has the batch {listed(lone)}. Check its spelling.")
     return BatchTable(axis, batches, clock.unit, clock.own_unit, own_times)
 
 
