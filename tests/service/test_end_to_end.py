@@ -137,7 +137,7 @@ def test_first_start_shows_a_token_once_and_a_second_service_is_refused(plant_fi
         assert "bw_" not in again.output
 
 
-def test_demo_streams_predictions_and_tidies_up(tmp_path, monkeypatch):
+def test_demo_shows_two_reactors_and_a_batch_going_wrong_and_tidies_up(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "TMPDIR", str(tmp_path))
     with Process("demo", "--port", 0, "--interval", 0.05) as demo:
         with demo.ready().stream("after=0&reactor=R1") as socket:
@@ -146,7 +146,8 @@ def test_demo_streams_predictions_and_tidies_up(tmp_path, monkeypatch):
         glucose = [each["predictions"]["glucose"] for each in results]
         assert sum(each["quality"] == "good" and 2 < each["value"] < 7 for each in glucose) >= 18
         assert demo.get("/reactors/R1/latest")["predictions"]["glucose"]["value"] is not None
-        demo.wait_for(r"simulated-100 +4 h +glucose")
+        demo.wait_for(r"R2 simulated-yeast-\d+ +\d+ h +biomass +\d")
+        assert 60 < int(demo.wait_for(r"\d+(?= h +ALARM deviation.*glucose is .* below)")) < 96
         demo.process.send_signal(signal.SIGINT)
         assert demo.process.wait() == 0
     assert list(tmp_path.iterdir()) == []

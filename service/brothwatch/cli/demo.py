@@ -14,7 +14,7 @@ def demo(
         float, typer.Option(min=0.02, max=60, help="Seconds between spectra, 30 min of a batch.")
     ] = 0.25,
 ) -> None:
-    """Calibrate on simulated history, then watch simulated batches over OPC UA.
+    """Fit models on simulated history, then watch a Raman and a fluorescence reactor.
 
     Everything is kept in a temporary folder, which is removed at Ctrl-C.
     """
