@@ -5,13 +5,25 @@ from typing import Annotated
 
 import typer
 
+from brothwatch.cli.output import counted
 
-def check(plant_file: Annotated[Path, typer.Argument(help="The plant file.")]) -> None:
-    """Check a plant file and show what it describes, without starting anything."""
+
+def check(
+    plant_file: Annotated[Path, typer.Argument(help="The plant file.")],
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Also take one measurement from each instrument.")
+    ] = False,
+    timeout: Annotated[
+        float, typer.Option(help="With --connect: seconds to wait for a measurement.")
+    ] = 180.0,
+) -> None:
+    """Check a plant file and show what it describes. Nothing is stored."""
     from brothwatch.config import load_config
     from brothwatch.engine.clock import SECOND
     from brothwatch_models.errors import InputError
 
+    if not 0 < timeout <= 86400:
+        raise InputError(f"--timeout is {timeout:g} s: give more than 0, and at most 86400")
     plant = load_config(plant_file).plant
     if not plant.reactors:
         raise InputError(f"{plant_file} has no reactor: add a [[reactors]] table with an id")
@@ -21,3 +33,14 @@ def check(plant_file: Annotated[Path, typer.Argument(help="The plant file.")]) -
         for each in reactor.instruments:
             axis = each.axis or "axis from the instrument"
             print(f"  {each.id}: {each.driver}, {axis}, stale after {each.max_age / SECOND:g} s")
+    if connect:
+        from brothwatch.cli.check_connect import try_instruments
+
+        drivers = {name: each.poller for name, each in plant.instruments.items() if each.poller}
+        pushed = len(plant.instruments) - len(drivers)
+        print(
+            f"Trying {counted(len(drivers), 'instrument')}, for up to {timeout:g} s."
+            + " Those that push cannot be tried from here." * bool(pushed),
+            flush=True,
+        )
+        try_instruments(drivers, timeout)

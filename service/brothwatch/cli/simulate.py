@@ -1,18 +1,17 @@
-"""`brothwatch simulate`: an analyser to rehearse with, and history to calibrate on."""
+"""`brothwatch simulate`: instruments to rehearse with, and history to calibrate on."""
 
 import asyncio
-import json
-import signal
-import sys
-from collections.abc import Coroutine
-from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from brothwatch.cli import simulate_instruments
+from brothwatch.cli.output import remark
+from brothwatch.cli.running import run_until_stopped
+from brothwatch.cli.simulate_common import Host, Port, Seed, Step, plant_entry
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,8 +20,11 @@ if TYPE_CHECKING:
     from brothwatch_drivers.simulators.playback import Playback
 
 app = typer.Typer(
-    help="Run a simulated analyser, or write simulated history.", no_args_is_help=True
+    help="Run a simulated instrument, or write simulated history.", no_args_is_help=True
 )
+app.command()(simulate_instruments.fluorometer)
+app.command()(simulate_instruments.raman)
+app.command()(simulate_instruments.tags)
 
 _DEFAULT_ONSET_H = 96.0
 
@@ -35,8 +37,6 @@ class Layout(StrEnum):
 
 
 Interval = Annotated[float, typer.Option(help="Seconds between spectra.")]
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
 LayoutOption = Annotated[Layout, typer.Option(help="The server's node layout.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Start only once a client is reading.")]
 Skip = Annotated[
@@ -62,12 +62,12 @@ def serve_file(
     table = read_spectra(spectra)
     playback = Playback(table.values, interval, _counters(skip, len(table.values)))
     analyser = SimAnalyser(table.axis, host=host, port=port, layout=layout.value)
-    _until_stopped(_serve(analyser, playback, wait))
+    run_until_stopped(_serve(analyser, playback, wait))
 
 
 @app.command("cho")
 def serve_cho(
-    seed: Annotated[int, typer.Option(help="Picks the batch.")] = 100,
+    seed: Seed = 100,
     fault: Annotated[
         str | None,
         typer.Option(
@@ -80,7 +80,7 @@ def serve_cho(
         float | None, typer.Option(help=f"The fault's hour; {_DEFAULT_ONSET_H:g} by default.")
     ] = None,
     size: Annotated[float | None, typer.Option(help="The fault's size.")] = None,
-    step: Annotated[float, typer.Option(help="Hours of the batch between spectra.")] = 0.5,
+    step: Step = 0.5,
     backdate: Annotated[
         bool,
         typer.Option("--backdate", help="Stamp spectra with the hours of a batch in the past."),
@@ -101,7 +101,7 @@ def serve_cho(
     skipped = _counters(skip, len(batch.hours))
     playback = Playback(batch.spectra, interval, skipped, batch.hours if backdate else None)
     analyser = SimAnalyser(AXIS, host=host, port=port, layout=layout.value)
-    _until_stopped(_serve(analyser, playback, wait))
+    run_until_stopped(_serve(analyser, playback, wait))
 
 
 @app.command()
@@ -118,7 +118,7 @@ def history(
 
     paths = write_history(folder, batches=batches, seed=seed, all_spectra=all_spectra)
     print(*paths, sep="\n")
-    _progress(f"Wrote {batches} simulated batches, with seeds {seed} to {seed + batches - 1}.")
+    remark(f"Wrote {batches} simulated batches, with seeds {seed} to {seed + batches - 1}.")
 
 
 def _fault(kind: str | None, onset: float | None, size: float | None) -> "Fault | None":
@@ -146,40 +146,16 @@ def _counters(text: str, count: int) -> set[int]:
 async def _serve(analyser: "SimAnalyser", playback: "Playback", wait: bool) -> None:
     async with analyser:
         keys = {"id": "simulated-1", "driver": "opcua", **analyser.options()}
-        entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items())
-        _progress(f"A simulated analyser listens on {analyser.endpoint}. Its plant-file entry:")
-        print(f"[[reactors.instruments]]\n{entry}\n", flush=True)
+        remark(f"A simulated analyser listens on {analyser.endpoint}. Its plant-file entry:")
+        print(plant_entry(keys), flush=True)
         if wait:
-            _progress("Waiting for a client to read.")
+            remark("Waiting for a client to read.")
             await analyser.wait_for_reader()
         start = playback.batch_start(datetime.now(UTC))
-        _progress(
+        remark(
             f"Publishing {len(playback.spectra) - len(playback.skip)} spectra, one every "
             f"{playback.interval:g} s, stamped from {start.isoformat()}."
         )
         await playback.play(analyser, start)
-        _progress("All are published. The last stays readable until Ctrl-C.")
+        remark("All are published. The last stays readable until Ctrl-C.")
         await asyncio.Event().wait()
-
-
-def _until_stopped(serving: Coroutine[Any, Any, None]) -> None:
-    """Run until Ctrl-C or SIGTERM, either of which is a clean end."""
-
-    async def run() -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(serving)
-        # Not loop.add_signal_handler, which Windows lacks.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
-        with suppress(asyncio.CancelledError):
-            await task
-
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        asyncio.run(run())
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
-def _progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
