@@ -242,6 +242,16 @@ def test_holding_primes_a_monitor_and_an_older_row_replaces_nothing_newer(model)
     assert primed.step(rows[2]).output["quality"] == "bad"
 
 
+def test_an_instrument_that_always_lags_another_is_still_judged(model):
+    monitor, steps = model.monitor(), []
+    for ahead, row in zip(
+        average(HOURS + 0.2).rows(), average(lactate=(10, 20, 15)).rows(), strict=True
+    ):
+        steps.append(monitor.step(only(ahead, 0, 1, 3)))
+        monitor.hold(only(row, 2))
+    assert raised(steps)[0] == 12.2
+
+
 def test_mistakes_are_named(model):
     with pytest.raises(InputError, match="one value for each, got 3"):
         model.monitor().step(Row(0, np.ones(3)))

@@ -38,19 +38,23 @@ class Held:
         self._observed = self._distances = np.full(count, np.nan)
         # One time for all inputs while they come together, which is most of the speed.
         self._heard: FloatArray | float = _NEVER
+        self._counted: FloatArray | float = _NEVER
         self.doubtful: list[int] = []
         if state:
             self._observed = from_state(state["observed"], count)
             self._distances = from_state(state["distances"], count)
-            heard = state["heard"]
-            self._heard = from_state(heard, count) if isinstance(heard, list) else float(heard)
+            self._heard, self._counted = (
+                from_state(times, count) if isinstance(times, list) else float(times)
+                for times in (state["heard"], state["counted"])
+            )
             self.doubtful = list(state["doubtful"])
 
     def state(self) -> dict[str, Any]:
         return {
             "observed": plain(self._observed),
             "distances": plain(self._distances),
-            "heard": self._heard if isinstance(self._heard, float) else self._heard.tolist(),
+            "heard": np.asarray(self._heard).tolist(),
+            "counted": np.asarray(self._counted).tolist(),
             "doubtful": self.doubtful,
         }
 
@@ -98,9 +102,13 @@ class Held:
     def _positions(self, mask: BoolArray | bool | None) -> list[int]:
         return list(np.flatnonzero(np.broadcast_to(np.asarray(mask), self._count)).tolist())
 
-    def heard_after(self, time: float) -> BoolArray | bool:
-        """For each input, or for all at once, whether it was heard of after a time."""
-        return self._heard > time
+    def count_fresh(self) -> BoolArray | bool:
+        """For each input, or for all at once, whether it was heard of since this was last asked.
+
+        So a measurement counts once, also one that came too late for its own grid point.
+        """
+        counted, self._counted = self._counted, self._heard
+        return self._heard > counted + self._comparer.near
 
     def standing(self, time: float) -> BoolArray:
         """The inputs that have a value which is not over-age at a time."""

@@ -152,8 +152,7 @@ class Monitor:
 
     def _judge_deviation(self, seen: Comparison, earlier: Verdict | None = None) -> Verdict | None:
         """Judge the next grid point on each input's last two measurements, each counted once."""
-        before = self._points[self.passed - 1] + self._comparer.near if self.passed else -math.inf
-        fresh = self._held.heard_after(before)
+        fresh = self._held.count_fresh()
         if fresh is True and seen.whole:
             self._z = z = np.array((seen.z, self._z[0]))
         else:
