@@ -67,3 +67,14 @@ def test_reading_text_loads_no_heavy_library(tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"pandas", "openpyxl", "scipy", "sklearn"}
+
+
+def test_an_instruments_file_shows_its_settings_and_takes_a_date_order(brothwatch, data):
+    file = data / "files-eem-exports" / "hitachi-f7000-fl" / "hitachi1.TXT"
+    done = brothwatch("read", file, "--json", "--date-order", "day-first")
+    (measurement,) = json.loads(done.stdout)["measurements"]
+    assert (measurement["id"], measurement["time"]) == ("hitachi1", "2016-01-06T10:22:54")
+    assert measurement["settings"]["probe"] == "1910-003"
+    text = " ".join(brothwatch("read", data / "files-wasatch-enlighten" / "WP785X").stdout.split())
+    assert "2 spectra, folder of Wasatch ENLIGHTEN" in text
+    assert "probe WP-02071 exposure_s varies: '1', '3'" in text

@@ -17,6 +17,7 @@ from brothwatch_drivers.folder._options import Options
 from brothwatch_drivers.folder._reading import Reading, judged, read_file
 from brothwatch_drivers.folder._watch import Waiting, Watch
 from brothwatch_drivers.formats.folders import name_order
+from brothwatch_drivers.formats.names import quoted
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.errors import InputError
 
@@ -200,15 +201,17 @@ class Taker:
     ) -> list[str]:
         doubts = []
         if reading.grows_along_axis and usual_points and reading.points < usual_points:
-            doubts.append(f"{name} has {reading.points} of {usual_points} points: it may be cut")
+            doubts.append(
+                f"{quoted(name)} has {reading.points} of {usual_points} points: it may be cut"
+            )
         dated_by_share = not reading.timed and self._options.untimed == "modified"
         if dated_by_share and waiting.fresh and not _is_copy(waiting):
             came = time.time() - (self._clock() - waiting.changed_at)
             behind = came - waiting.look.modified / 1e9
             if behind > _CLOCKS_AGREE_S + max(self._options.interval, LONGEST_REST_S):
                 doubts.append(
-                    f"{name} holds no time, and was modified {behind:.0f} s before it was seen: "
-                    'if the share\'s clock is wrong, set it or use untimed = "arrival"'
+                    f"{quoted(name)} holds no time, and was modified {behind:.0f} s before it was "
+                    'seen: if the share\'s clock is wrong, set it or use untimed = "arrival"'
                 )
         return doubts
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from brothwatch_drivers.formats.content import Content
 from brothwatch_drivers.formats.delimited import delimited_sheet
 from brothwatch_drivers.formats.names import quoted
-from brothwatch_drivers.formats.numbers import Notation
+from brothwatch_drivers.formats.numbers import Notation, is_number
 from brothwatch_drivers.formats.sheet import Row, Sheet
 from brothwatch_drivers.formats.spectra import Settings, whole
 from brothwatch_drivers.formats.table import Table
@@ -48,9 +49,10 @@ def export_rows(content: Content) -> tuple[Sheet, list[Row]]:
 
 def _ends_short(rows: Sequence[Row]) -> bool:
     """Whether the last number has fewer decimals than each of those above it."""
-    found = (_DECIMALS.search(row.cells[-1]) for row in rows[-12:])
+    data = list(takewhile(lambda row: is_number(row.cells[0]), reversed(rows[-12:])))
+    found = (_DECIMALS.search(row.cells[-1]) for row in data)
     decimals = [len(match[1]) if match else 0 for match in found]
-    return len(decimals) > 1 and decimals[-1] < min(decimals[:-1])
+    return len(decimals) > 1 and decimals[0] < min(decimals[1:])
 
 
 def cut_short(source: str, evidence: str) -> InputError:

@@ -17,7 +17,7 @@ from brothwatch_drivers.formats.spectra import Settings, Spectra
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
 
-CARY_SIGNATURE = re.compile(rb"_EX_[\d.,]+[^\r\n]*+\W{1,9}Wavelength \(nm\)", re.IGNORECASE)
+CARY_SIGNATURE = re.compile(rb'_EX_\d+(?:[.,]\d+)?"?[,;\t|]["\x20]*[,;\t|]', re.IGNORECASE)
 HITACHI_SIGNATURE = re.compile(rb"FL Spectrophotometer|Measurement type:\W+3-D Scan", re.IGNORECASE)
 
 _CARY_NAME = re.compile(r"(.*)_EX_(\d+(?:[.,]\d+)?)", re.IGNORECASE)
@@ -37,6 +37,12 @@ def read_cary(content: Content) -> Spectra:
             "export the 3-D scan by itself"
         )
     width = 2 * len(scans)
+    headings = [fold(cell) for row in rows[top + 1 : top + 2] for cell in row.cells[::2]]
+    if not all(heading.startswith("wavelength") for heading in headings):
+        raise InputError(
+            f"{source}, line {rows[top + 1].line} lacks a Wavelength column for each scan: "
+            "export the scan in nm, with its headings"
+        )
     body = list(takewhile(lambda row: _is_cary_data(row.cells), rows[top + 2 :]))
     log = rows[top + 2 + len(body) :]
     if log and not _CARY_NAME.fullmatch(log[0].cells[0]):
@@ -55,7 +61,7 @@ def read_cary(content: Content) -> Spectra:
         raise InputError(f"{source} has samples with different wavelengths: export each by itself")
     axis, values = flattened(source, stacks[0][:, :2], np.array([each[:, 2] for each in stacks]))
     notes = _cary_notes(log, sheet.separator or ",")
-    of_samples = [notes.get(name, {}) for name in samples]
+    of_samples = [notes.get(fold(name), {}) for name in samples]
     columns = {"time": [each.get("collection time", "") for each in of_samples]}
     return Spectra(
         axis,
@@ -78,7 +84,7 @@ def _cary_notes(log: Sequence[Row], separator: str) -> dict[str, dict[str, str]]
     own: dict[str, str] = {}
     for row in log[:-1]:
         if scan := _CARY_NAME.fullmatch(row.cells[0]):
-            own = notes.setdefault(scan[1], {})
+            own = notes.setdefault(fold(scan[1]), {})
         elif match := _CARY_NOTE.fullmatch(separator.join(row.cells)[:200]):
             own.setdefault(fold(match[1] or match[3]), match[2] or match[4] or "")
     return notes

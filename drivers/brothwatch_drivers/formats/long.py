@@ -31,13 +31,13 @@ _SAMPLE = re.compile(r"(?:sample|spectrum)(?:[ _]?(?:id|name))?|name")
 
 def long_spectra(sheet: Sheet, names: Sequence[str]) -> Spectra | None:
     """The spectra of a long table with this header; None for a table of another layout."""
-    names = [name for name in names if name]
+    header, names = names, [name for name in names if name]
     if len(names) < 3 or any(map(label_parts, names)):
         return None
     along = [name for pattern in (_EXCITATION, _EMISSION) for name in _matching(pattern, names)]
     if len(along) != 2 or not _matching(_EXCITATION, along[:1]):
         along = [name for name in names if names_an_axis(name)]
-        if len(along) != 1 or not _repeats_or_follows_keys(sheet, names, along[0]):
+        if len(along) != 1 or not _has_keys(sheet, header, along[0]):
             return None
     others = [name for name in names if name not in along]
     signals = _matching(_VALUE, others) or [name for name in others if not _is_key(name)]
@@ -61,15 +61,15 @@ def _is_key(name: str) -> bool:
     return bool(KEY_NAME.search(stem) or TIME_NAME.search(stem) or _MORE_KEYS.match(stem))
 
 
-def _repeats_or_follows_keys(sheet: Sheet, names: Sequence[str], along: str) -> bool:
-    """With the axis first, `wavenumber, sample 1, sample 2` are spectra in columns."""
-    if names[0] != along:
+def _has_keys(sheet: Sheet, header: Sequence[str], along: str) -> bool:
+    """With the axis first, `wavenumber, sample, signal` may as well be two spectra in columns."""
+    if next(filter(None, header)) != along:
         return True
-    keys = [name for name in names[1:] if _is_key(name)]
-    if not keys or not _matching(_VALUE, names):
+    if not _matching(_VALUE, header):
         return False
-    last = [row.cells for row in sheet.head[-2:]]
-    return any(a == b for a, b in zip(*last, strict=False) if a.strip()) if len(last) > 1 else False
+    rows = [row.cells for row in sheet.head if len(row.cells) >= len(header)]
+    keys = (i for i, name in enumerate(header) if _is_key(name) and not name[-1].isdigit())
+    return any(len({cells[i] for cells in rows} - {header[i]}) <= len(rows) / 2 for i in keys)
 
 
 def _pivoted(table: Table, along: Sequence[str], points: FloatArray, signal: str) -> Spectra:

@@ -55,10 +55,10 @@ def bare_matrix(sheet: Sheet, header: Row) -> Spectra | None:
     if KEY_NAME.fullmatch(stem) or stem.endswith("id") or TIME_NAME.match(stem) or is_number(stem):
         return None
     side = [row.cells[start] for row in sheet.head if row.line > header.line and row.cells[start:]]
-    if not _are_wavelengths(top, _FEWEST_EXCITATIONS):
-        return None
     notes = next((i for i, cell in enumerate(side[: _MOST_NOTES + 1]) if is_number(cell)), 0)
-    if not _are_wavelengths(side[notes:], _FEWEST_EMISSIONS):
+    across = _wavelengths(top, _FEWEST_EXCITATIONS)
+    down = across and _wavelengths(side[notes:], _FEWEST_EMISSIONS)
+    if not across or not down or down.least > across.most + 100 or across.least > down.most:
         return None
     body = []
     for row in sheet.below(Row(header.line, header.cells[:width])):
@@ -69,16 +69,19 @@ def bare_matrix(sheet: Sheet, header: Row) -> Spectra | None:
     return _if_fluorescence(found, corner)
 
 
-def _are_wavelengths(cells: Sequence[str], fewest: int) -> bool:
-    if not fewest <= len(cells) <= MAX_AXIS_LENGTH // _FEWEST_EMISSIONS:
-        return False
-    return all(map(is_number, cells)) and Edge.of(cells).optical
-
-
-def _if_fluorescence(found: Spectra, corner: str) -> Spectra | None:
-    excitation, emission = found.axis.points.T
-    if emission.min() > excitation.max() + 100 or excitation.min() > emission.max():
+def _wavelengths(cells: Sequence[str], fewest: int) -> Edge | None:
+    """One damaged label is allowed, to be reported and not to make the file another kind."""
+    if len(cells) > MAX_AXIS_LENGTH // _FEWEST_EMISSIONS:
         return None
+    numbers = list(filter(is_number, cells))
+    if len(numbers) < max(fewest, len(cells) - 1):
+        return None
+    edge = Edge.of(numbers)
+    return edge if edge.optical else None
+
+
+def _if_fluorescence(found: Spectra, corner: str) -> Spectra:
+    excitation, emission = found.axis.points.T
     size, shift = np.abs(found.values[0]), emission - excitation
     longer, shorter = (_typical(size[sign * shift > _SCATTER_NM]) for sign in (1, -1))
     # A sample much like its blank leaves only noise on either side.

@@ -40,6 +40,8 @@ class Edge:
     consecutive: bool = False
     optical: bool = False  # Evenly spaced, and where a fluorometer excites or detects.
     wavelengths: bool = False  # Optical, and too far apart to be sample numbers.
+    least: float = 0
+    most: float = 0
     numbering: bool = False  # 0, 1, 2, ... or 1, 2, 3, ..., perhaps with a few left out.
 
     @classmethod
@@ -60,6 +62,8 @@ class Edge:
             # One repeated point is a faulty axis, to be reported, not a reason to transpose.
             ordered=bool(np.mean(steps > 0) >= 0.9),
             even=even,
+            least=points.min(),
+            most=points.max(),
             optical=optical,
             wavelengths=optical and usual > 1,
             consecutive=whole and usual == 1,

@@ -8,6 +8,7 @@ from brothwatch_drivers.formats import export
 from brothwatch_drivers.formats.content import Content
 from brothwatch_drivers.formats.names import fold, listed
 from brothwatch_drivers.formats.numbers import is_number
+from brothwatch_drivers.formats.sheet import Row
 from brothwatch_drivers.formats.spectra import Spectra
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
@@ -15,17 +16,18 @@ from brothwatch_models.errors import InputError
 SIGNATURE = re.compile(rb"(?:^|[\r\n]|\xef\xbb\xbf)\W{0,4}ENLIGHTEN Version", re.IGNORECASE)
 
 _AXES = {"wavenumber": "cm-1", "wavelength": "nm", "pixel": "pixel"}  # The first present is used.
+_SIGNALS = ("processed", "raw")
 
 
 def read_enlighten(content: Content) -> Spectra:
     """The processed spectrum, or else the raw one with its dark reading."""
     source = content.source
     sheet, rows = export.export_rows(content)
-    top = next((i for i, row in enumerate(rows) if fold(row.cells[0]) in _AXES), None)
+    top = next((i for i, row in enumerate(rows) if _is_heading(row)), None)
     if top is None:
         raise export.cut_short(source, "has no table under Pixel, Wavelength or Wavenumber")
     names = [fold(cell) for cell in rows[top].cells]
-    signal = next((name for name in ("processed", "raw") if name in names), None)
+    signal = next((name for name in _SIGNALS if name in names), None)
     if signal is None or len(set(names)) < len(names):
         raise InputError(
             f"{source}, line {rows[top].line} has the columns {listed(rows[top].cells)}, not one "
@@ -57,6 +59,11 @@ def read_enlighten(content: Content) -> Spectra:
         format="Wasatch ENLIGHTEN",
         complete=complete,
     )
+
+
+def _is_heading(row: Row) -> bool:
+    names = set(map(fold, row.cells))
+    return fold(row.cells[0]) in _AXES or bool(names & _AXES.keys() and names & {*_SIGNALS})
 
 
 def _check_pixels(

@@ -26,13 +26,13 @@ def sheet_spectra(sheet: Sheet, rows_at_once: int | None) -> Iterator[Spectra]:
     header = wide_rows(sheet)[0]
     names = [" ".join(cell.split()) for cell in header.cells]
     names[0] = names[0].removeprefix("#").strip()
-    limited = sheet if sheet.limited else replace(sheet, limited=True)
-    if found := long_spectra(limited, names) or bare_matrix(limited, header):
+    if found := long_spectra(sheet, names) or bare_matrix(sheet, header):
         return iter([found])
     match find_orientation(sheet, header, names):
         case "rows":
             return _from_rows(sheet, header, rows_at_once)
         case "columns":
+            limited = sheet if sheet.limited else replace(sheet, limited=True)
             return iter([_from_columns(limited, Row(header.line, names))])
     raise NoAxisError(
         f"{sheet.source} has no axis: line {header.line} has {listed([n for n in names if n], 4)}. "
