@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
-from brothwatch_models.preprocessing import Past
+from brothwatch_models.preprocessing import Past, Spreads
 from brothwatch_models.reader import NO_SIGNAL, UNSCORABLE, Reader, as_dark, as_spectrum
 
 NO_BATCH = "no batch"
@@ -26,21 +26,27 @@ class BatchReader(Reader):
 
     _knows_batches = True
 
-    def admit(self, values: FloatArray, dark: FloatArray | None) -> FloatArray | str:
+    def admit(
+        self, values: FloatArray, dark: FloatArray | None, spreads: Spreads | None = None
+    ) -> FloatArray | str:
         """A measurement as the steps that look back take it, or why they skip it."""
         if fault := self.fault(values, dark):
             return fault
         if self.is_noise(values, dark):
             return NO_SIGNAL
         # A copy, since it may be kept, and so that no sum depends on how the caller laid it out.
-        spectrum = self.chain.before(*self._on_model_axis(np.array(values), dark))
+        spectrum = self.chain.before(*self._on_model_axis(np.array(values), dark), spreads)
         return spectrum if np.isfinite(spectrum).all() else UNSCORABLE
 
     def advance(
-        self, past: Past, values: FloatArray, dark: FloatArray | None
+        self,
+        past: Past,
+        values: FloatArray,
+        dark: FloatArray | None,
+        spreads: Spreads | None = None,
     ) -> tuple[Past, FloatArray | str]:
         """The past after one more measurement, and its fault or what `Chain.after` takes."""
-        spectrum = self.admit(values, dark)
+        spectrum = self.admit(values, dark, spreads)
         return (past, spectrum) if isinstance(spectrum, str) else self.chain.advance(past, spectrum)
 
     def recall(self, first: Iterable[Earlier], recent: Iterable[Earlier]) -> Past:

@@ -7,7 +7,7 @@ from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.matching import match_axis
-from brothwatch_models.preprocessing import Chain
+from brothwatch_models.preprocessing import Chain, Spreads
 from brothwatch_models.screening import Screen
 
 UNSCORABLE = "flat or malformed spectrum: preprocessing gives no finite values"
@@ -67,9 +67,12 @@ class Reader:
             values = values - dark
         return self._screen.is_noise(values)
 
-    def read(self, values: FloatArray, dark: FloatArray | None = None) -> FloatArray:
+    def read(
+        self, values: FloatArray, dark: FloatArray | None = None, spreads: Spreads | None = None
+    ) -> FloatArray:
         """Preprocess a measurement without a fault. The caller silences floating-point warnings."""
-        return self.chain.apply(*self._on_model_axis(values, dark))
+        values, dark = self._on_model_axis(values, dark)
+        return self.chain.apply(values, dark, spreads)
 
     def _on_model_axis(
         self, values: FloatArray, dark: FloatArray | None

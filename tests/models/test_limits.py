@@ -27,6 +27,39 @@ def test_the_q_limit_holds_for_new_groups(between):
     assert 0.005 < stats.norm.sf(found, scale=np.hypot(between, 0.3)).mean() < 0.016
 
 
+def test_the_q_limit_is_a_quantile_of_two_students_t():
+    rng, groups = np.random.default_rng(3), np.repeat(np.arange(5), 10)
+    logs = rng.normal(0, 0.3, (5, 1)) + rng.normal(0, 0.5, (5, 10))
+    between = np.sqrt(1.2 * logs.mean(axis=1).var(ddof=1)) * rng.standard_t(4, 10**6)
+    within = np.sqrt(0.9 * logs.var(axis=1, ddof=1).mean()) * rng.standard_t(45, 10**6)
+    found = np.log(limits.q_limit(np.exp(logs.ravel()), groups, 0.99))
+    assert found == pytest.approx(logs.mean() + np.quantile(between + within, 0.99), abs=0.015)
+
+
+def test_a_batchs_course_counts_once_however_many_rows_follow_it():
+    rng, groups = np.random.default_rng(4), np.repeat(np.arange(6), 30)
+    course = np.tile(np.linspace(-1, 1, 30), 6)
+    q = np.exp(course + rng.normal(0, 0.01, 180))
+    expected = stats.t.ppf(0.99, 5) * course.std()
+    assert np.log(limits.q_limit(q, groups, 0.99, course[:, None])) == pytest.approx(expected, 0.01)
+    unrelated = limits.q_limit(q, groups, 0.99, rng.normal(size=(180, 4)))
+    assert unrelated == pytest.approx(limits.q_limit(q, groups, 0.99), rel=0.05)
+
+
+@pytest.mark.parametrize("step", ["snv", "mean_normalisation"])
+@pytest.mark.parametrize("back", ["", '{kind = "running_mean"},'])
+def test_points_that_only_set_the_scale_are_judged_and_brightness_is_not(fit, mixtures, step, back):
+    recipe = f"""steps = [{{kind = "savgol", derivative = 1}}, {{kind = "{step}"}}, {back}
+                          {{kind = "regions", ranges = [[400, 740]]}}]"""
+    table = mixtures()
+    scorer = fit(recipe, batches=table.groups).scorer(table.axis)
+    spectrum = table.spectra.mean(axis=0)
+    noisy = spectrum + (table.axis.points > 770) * np.random.default_rng(0).normal(0, 3000, 200)
+    dim, pressed = scorer.score_many([spectrum / 10, noisy], batches="ab")
+    assert dim["glucose"].quality == "good"
+    assert "scaled down by points outside the regions" in pressed["glucose"].reasons
+
+
 @pytest.fixture(scope="module")
 def scorer():
     batches = [simulate_batch(seed, interval_h=2) for seed in range(300, 308)]

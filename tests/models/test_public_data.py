@@ -8,6 +8,7 @@ from sklearn.cross_decomposition import PLSRegression
 
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration import calibrate
+from brothwatch_models.preprocessing import Chain, MaskScatter
 from brothwatch_models.recipe import parse_recipe
 from brothwatch_models.screening import Screen
 
@@ -57,13 +58,46 @@ def test_mixtures_do_not_vouch_for_a_fermentation(data):
     assert qualities.count("uncertain") > len(online) / 2
 
 
-def test_pairs_with_columns_that_are_always_missing(data):
-    table = pd.read_csv(data / "eem-sugar-process/spectra.csv").drop(columns="id")
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_nor_do_they_wherever_the_regions_stand(data, order):
+    folder = data / "mir-ethanol-fermentation"
+    steps = ['"savgol", derivative = 1', '"snv"', '"regions", ranges = [[950, 1500]]']
+    recipe = parse_recipe(f"steps = [{', '.join(f'{{kind = {steps[at]}}}' for at in order)}]")
+    axis, x = read(folder / "train_spectra.csv")
+    y = pd.read_csv(folder / "train_hplc.csv").glucose
+    scorer = calibrate(axis, x, {"y": y}, recipe=recipe, folds="loo").scorer(axis)
+    online = read(folder / "fermentation_spectra.csv")[1][:-3]
+    assert {result["y"].quality for result in scorer.score_many(online)} == {"uncertain"}
+    assert {result["y"].quality for result in scorer.score_many(x)} == {"good"}
+
+
+def read_pairs(path):
+    table = pd.read_csv(path).filter(regex="^ex")
     axis = Axis.pairs([[float(part[2:]) for part in name.split("_")] for name in table])
-    x, y = table.to_numpy(), pd.read_csv(data / "eem-sugar-process/references.csv").color.to_numpy()
+    return axis, table.to_numpy()
+
+
+def test_sugar_is_predicted_from_centred_pairs_of_which_some_are_always_missing(data):
+    axis, x = read_pairs(data / "eem-sugar-process/spectra.csv")
+    y = pd.read_csv(data / "eem-sugar-process/references.csv").color.to_numpy()
     model = calibrate(axis, x[:200], {"y": y[:200]}, groups=np.arange(200) // 20, folds="loo")
     found = model.with_test(x[200:], {"y": y[200:]}).summary()["targets"]["y"]
+    assert found["steps"] == []
+    assert found["rmsep"] <= 1.8
     assert (found["components"], round(found["rmsep"], 2)) == (7, 1.63)
+
+
+def test_masking_scatter_leaves_the_three_amino_acids(data):
+    axis, x = read_pairs(data / "eem-amino-acids/spectra.csv")
+    amounts = pd.read_csv(data / "eem-amino-acids/references.csv").to_numpy()[:, -3:].astype(float)
+
+    def unexplained(spectra):
+        residual = spectra - amounts @ np.linalg.lstsq(amounts, spectra)[0]
+        return np.sum(residual**2) / np.sum(spectra**2)
+
+    masked = Chain(axis, [MaskScatter()]).transform(x)
+    assert masked.shape[1] > len(axis) / 2
+    assert unexplained(masked) < unexplained(x)
 
 
 @pytest.mark.parametrize(

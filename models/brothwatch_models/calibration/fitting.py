@@ -30,6 +30,9 @@ from brothwatch_models.regression import PLSFit, assign_folds, fit_pls
 CONFIDENCE = 0.99
 COVERAGE = 0.95
 _FEW_GROUPS = 5
+# The spread is a third test beside T² and Q, so it must add little to their false alarms.
+_SPREAD_CONFIDENCE = 0.999
+_SPREAD_MARGIN = 0.95
 # Against the spectra's own variation, a smaller Q is rounding error.
 _LEAST_Q = 1e-12
 
@@ -69,7 +72,7 @@ def calibrate(
     batches, times : sequences of length n_rows, optional
         Each row's batch, for steps that look back; and its time as a number, unless the rows are
         in time order. Rows with no reference count as history. Without `groups`, the rows of a
-        batch stay in one fold, if there are several batches.
+        batch stay in one fold, if several batches have references.
     settings : sequence of mappings, of length n_rows, optional
         The probe and acquisition settings of each row, where known.
     """
@@ -77,8 +80,9 @@ def calibrate(
     recipe = recipe or default_recipe(axis)
     plans = {name: recipe.plan(name, axis) for name in table.references}
     _check_recipe(recipe, plans, table)
-    seen = seen_in(table.settings[row] for row in table.referenced())
-    if groups is None and batches is not None and len(table.batches or ()) > 1:
+    referenced = set(table.referenced().tolist())
+    sampled = [batch for batch in table.batches or () if not referenced.isdisjoint(batch)]
+    if groups is None and batches is not None and len(sampled) > 1:
         groups, grouping = [str(batch) for batch in batches], grouping or "batch"
     names = _same_references(table) if groups is None else labels("groups", groups, table.spectra)
     grouping = grouping or ("identical references" if groups is None else "the groups given")
@@ -90,7 +94,7 @@ def calibrate(
         if training is None or key != (plan.steps, rows.tobytes()):
             training, key = TrainingSet(table, rows, plan.steps, name), (plan.steps, rows.tobytes())
         targets.append(_fit_target(name, recipe.unit(name), plan, training, split))
-    return Calibration(axis, targets, seen)
+    return Calibration(axis, targets, seen_in(table.settings[row] for row in referenced))
 
 
 def _check_recipe(recipe: Recipe, plans: Mapping[str, Plan], table: Table) -> None:
@@ -228,6 +232,7 @@ def _member(
     training: TrainingSet, fit: PLSFit, t2: FloatArray, q: FloatArray, groups: IntArray
 ) -> Member:
     least = _LEAST_Q * float(training.x.var(axis=0).sum())
+    states = fit.scores / fit.scores.std(axis=0)
     return Member(
         weight=1.0,
         preprocessing=training.chain,
@@ -243,10 +248,21 @@ def _member(
         ),
         limits=Limits(
             confidence=CONFIDENCE,
-            t2=limits.t2_limit(t2, groups, fit.n_components, CONFIDENCE),
-            q=limits.q_limit(q.clip(least), groups, CONFIDENCE),
+            t2=limits.t2_limit(t2, groups, fit.n_components, CONFIDENCE, states),
+            q=limits.q_limit(q.clip(least), groups, CONFIDENCE, states),
+            spread=_least_spread(training.spreads, groups),
         ),
     )
+
+
+def _least_spread(spreads: FloatArray | None, groups: IntArray) -> float | None:
+    """Only a small spread hides anything: a large one raises T² and Q by itself."""
+    if spreads is None:
+        return None
+    if not spreads.all():
+        return 0.0
+    limit = 1 / limits.q_limit(1 / spreads, groups, _SPREAD_CONFIDENCE)
+    return min(limit, _SPREAD_MARGIN * float(spreads.min()))
 
 
 def _notes(

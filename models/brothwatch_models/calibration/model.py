@@ -107,17 +107,20 @@ class Calibration:
             raise InputError("the model looks back, but the test rows have no batches: give them")
         if unknown := sorted(set(references) - set(self.targets)):
             raise InputError(f"the model has no target {unknown[0]!r}: test {list(self.targets)}")
-        results = self.scorer(self.axis).score_many(
-            table.spectra, table.dark, batches=batches, times=times
-        )
-        for result, own in zip(results, table.settings, strict=True):
-            self.doubt_settings(result, own)
+        scorer, tested = self.scorer(self.axis), table.referenced().tolist()
+        if self.looks_back:
+            every = scorer.score_many(table.spectra, table.dark, batches=batches, times=times)
+            results = {at: every[at] for at in tested}
+        else:
+            results = {at: scorer.score(table.spectra[at], table.dark_of(at)) for at in tested}
+        for at, result in results.items():
+            self.doubt_settings(result, table.settings[at])
         targets = dict(self.targets)
         for name, column in table.references.items():
             rows = [
-                (row, reference, result[name])
-                for row, reference, result in zip(table.ids, column.tolist(), results, strict=True)
-                if not math.isnan(reference)
+                (table.ids[at], float(column[at]), result[name])
+                for at, result in results.items()
+                if not math.isnan(column[at])
             ]
             if rows:
                 validation = targets[name].validation.model_copy(update={"test": _figures(rows)})

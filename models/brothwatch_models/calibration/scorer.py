@@ -15,9 +15,12 @@ from brothwatch_models.calibration.prediction import Explanation, Prediction
 from brothwatch_models.calibration.projection import Projection, contributions
 from brothwatch_models.calibration.target import Member, Target
 from brothwatch_models.errors import AxisMismatchError, InputError
+from brothwatch_models.preprocessing import Spreads
 from brothwatch_models.reader import NO_SIGNAL, UNSCORABLE, Reader, as_dark, as_spectrum
 
 __all__ = ["NO_SIGNAL", "UNSCORABLE", "Scorer"]
+
+SCALED_DOWN = "scaled down by points outside the regions"
 
 # Bounds the small matrices of a projection, which grow with the square of its members.
 _MEMBERS_AT_ONCE = 8
@@ -95,13 +98,17 @@ class Scorer:
         on past it. Without one, the targets that look back answer `bad`.
         """
         spectrum, dark = as_spectrum(values, self.axis), as_dark(dark)
-        outcomes = self._outcomes(spectrum, dark)
+        spreads: Spreads = {}
+        outcomes = self._outcomes(spectrum, dark, spreads)
         if not self._batch_work:
-            return {name: j.predict(outcomes, spectrum, dark) for name, j in self._judges.items()}
-        self._look_back(spectrum, dark, memory, outcomes)
+            return {
+                name: j.predict(outcomes, spreads, spectrum, dark)
+                for name, j in self._judges.items()
+            }
+        self._look_back(spectrum, dark, memory, outcomes, spreads)
         predictions = {}
         for name, judge in self._judges.items():
-            predictions[name] = judge.predict(outcomes, spectrum, dark)
+            predictions[name] = judge.predict(outcomes, spreads, spectrum, dark)
             for chain in judge.looking_back:
                 if memory and (reason := chain.unsettled(memory.pasts[chain.digest])):
                     predictions[name].doubt(reason)
@@ -148,9 +155,10 @@ class Scorer:
         if target not in self._judges:
             raise InputError(f"the model has no target {target!r}: ask for {list(self._judges)}")
         spectrum, dark, judge = as_spectrum(values, self.axis), as_dark(dark), self._judges[target]
-        outcomes = self._outcomes(spectrum, dark)
-        read = self._look_back(spectrum, dark, memory and memory.copy(), outcomes)
-        prediction = judge.predict(outcomes, spectrum, dark)
+        spreads: Spreads = {}
+        outcomes = self._outcomes(spectrum, dark, spreads)
+        read = self._look_back(spectrum, dark, memory and memory.copy(), outcomes, spreads)
+        prediction = judge.predict(outcomes, spreads, spectrum, dark)
         if prediction.quality == "bad":
             raise InputError(f"{target} is bad, and has no contributions: {prediction.reasons[0]}")
         member = judge.highest(outcomes)
@@ -159,13 +167,15 @@ class Scorer:
         q, t2 = contributions(member.regression, preprocessed)
         return Explanation(member.preprocessing.layout.axis, preprocessed, q, t2)
 
-    def _outcomes(self, spectrum: FloatArray, dark: FloatArray | None) -> list[_Outcome]:
+    def _outcomes(
+        self, spectrum: FloatArray, dark: FloatArray | None, spreads: Spreads
+    ) -> list[_Outcome]:
         outcomes: list[_Outcome] = []
         for reader, count, projections in self._work:
             if fault := reader.fault(spectrum, dark):
                 outcomes += [fault] * count
             else:
-                preprocessed = reader.read(spectrum, dark)
+                preprocessed = reader.read(spectrum, dark, spreads)
                 for projection in projections:
                     outcomes += projection(preprocessed)
         return outcomes
@@ -176,6 +186,7 @@ class Scorer:
         dark: FloatArray | None,
         memory: Memory | None,
         outcomes: list[_Outcome],
+        spreads: Spreads,
     ) -> dict[str, FloatArray]:
         """Add the outcomes of the chains that look back, and return their preprocessed spectra."""
         if memory and memory.pasts.keys() != self._batch_work.keys():
@@ -184,11 +195,12 @@ class Scorer:
         for digest, (reader, count, projections) in self._batch_work.items():
             found: FloatArray | str = NO_BATCH
             if memory:
-                memory.pasts[digest], found = reader.advance(memory.pasts[digest], spectrum, dark)
+                past = memory.pasts[digest]
+                memory.pasts[digest], found = reader.advance(past, spectrum, dark, spreads)
             if isinstance(found, str):
                 outcomes += [found] * count
             else:
-                read[digest] = reader.chain.after(found)
+                read[digest] = reader.chain.after(found, spreads)
                 for projection in projections:
                     outcomes += projection(read[digest])
         return read
@@ -216,6 +228,9 @@ class _Judge:
         self._members = [(slots[id(m)], m.weight, m.limits.t2, m.limits.q) for m in members]
         self._readers = [readers[member.preprocessing.digest] for member in members]
         self.looking_back = [r.chain for r in self._readers if r.chain.looking_back]
+        self._gauges = [
+            (m.preprocessing.digest, m.limits.spread) for m in members if m.limits.spread
+        ]
         self._doubts = list(dict.fromkeys(r.doubt for r in self._readers if r.doubt))
         self._lowest, self._highest = target.accepted_range
         # The squared half-width is linear in T², since leverage is 1/n + T²/(n - 1).
@@ -224,7 +239,11 @@ class _Judge:
         self._per_t2 = width * width / (n_rows - 1)
 
     def predict(
-        self, outcomes: list[_Outcome], spectrum: FloatArray, dark: FloatArray | None
+        self,
+        outcomes: list[_Outcome],
+        spreads: Spreads,
+        spectrum: FloatArray,
+        dark: FloatArray | None,
     ) -> Prediction:
         if self._mismatch:
             return self._bad(self._mismatch)
@@ -247,10 +266,13 @@ class _Judge:
 
         excess, t2, t2_limit, q, q_limit = worst
         reasons = self._doubts.copy()
-        if excess > 1 or not self._lowest <= value <= self._highest:
+        flattened = self._gauges and any(spreads[key] < least for key, least in self._gauges)
+        if excess > 1 or flattened or not self._lowest <= value <= self._highest:
             if all(reader.is_noise(spectrum, dark) for reader in self._readers):
                 return self._bad(NO_SIGNAL)
             reasons += self._beyond(value, t2 > t2_limit, q > q_limit)
+            if flattened:
+                reasons.append(SCALED_DOWN)
         return Prediction(
             value,
             value - half,

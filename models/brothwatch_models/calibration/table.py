@@ -70,6 +70,10 @@ class Table:
         in_order = None if batches is None else batch_rows(batches, times, len(matrix))
         return cls(axis, matrix, columns, ids, _darks(dark, matrix), in_order, settings)
 
+    def dark_of(self, row: int) -> FloatArray | None:
+        """One row's dark reading, if the table has any."""
+        return None if self.dark is None else self.dark[row]
+
     def referenced(self) -> IntArray:
         """The rows that have a reference for any target."""
         return np.flatnonzero(~np.isnan(list(self.references.values())).all(axis=0))

@@ -59,11 +59,15 @@ class LatentRegression(Document):
 
 
 class Limits(Document):
-    """The T² and Q that a normal spectrum stays under, with chance `confidence`."""
+    """The T² and Q that a normal spectrum stays under, with chance `confidence`.
+
+    `spread` is the least that a chain with a gauge may report.
+    """
 
     confidence: Share
     t2: Positive
     q: Positive
+    spread: NotNegative | None = None
 
 
 class Member(Document):
@@ -77,6 +81,8 @@ class Member(Document):
     @model_validator(mode="after")
     def _check(self) -> Self:
         require_shape("x_mean", self.regression.x_mean, len(self.preprocessing.layout))
+        if self.preprocessing.has_gauge != (self.limits.spread is not None):
+            raise ValueError("limits.spread belongs to steps that scale by points that they drop")
         return self
 
 

@@ -1,6 +1,6 @@
 """One target's rows: screened, preprocessed, and cross-validated."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -9,7 +9,7 @@ from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.batch_reader import NO_BATCH, BatchReader
 from brothwatch_models.calibration.table import Table, refuse_rows
 from brothwatch_models.errors import InputError
-from brothwatch_models.preprocessing import AnyStep, Chain, missing_points
+from brothwatch_models.preprocessing import AnyStep, Chain, Spreads, missing_points
 from brothwatch_models.reader import UNSCORABLE, Reader
 from brothwatch_models.regression import cross_validate
 
@@ -25,6 +25,8 @@ class TrainingSet:
         Fitted to all of the rows.
     x : ndarray of shape (len(rows), n_points)
         What that chain makes of them.
+    spreads : ndarray of shape (len(rows),), or None
+        What the chain's gauge reports, if it has one.
     has_history : bool
         Whether the table also holds spectra with no reference.
     """
@@ -50,9 +52,7 @@ class TrainingSet:
             x = Chain(axis, fixed.steps[len(head.steps) :], left_out=dropped).transform(halfway)
         else:
             reader = Reader(outline, axis)
-            self._refuse(
-                reader.fault(s, None if dark is None else dark[i]) for i, s in enumerate(spectra)
-            )
+            self._refuse(reader.fault(table.spectra[row], table.dark_of(row)) for row in rows)
             x = fixed.transform(spectra, dark)
         self.chain, self.x = fixed, self._finite(x)
         self._later = steps[len(fixed.steps) :]
@@ -62,6 +62,22 @@ class TrainingSet:
             rest = Chain.fit(axis, self._later, self._halfway, left_out=self._dropped)
             self.chain = Chain(axis, steps, fixed.learned + rest.learned, left_out)
             self.x = self._finite(rest.transform(self._halfway))
+        self.spreads = self._spreads(table, rows) if self.chain.has_gauge else None
+
+    @np.errstate(all="ignore")
+    def _spreads(self, table: Table, rows: IntArray) -> FloatArray:
+        chain, found = self.chain, {}
+        spreads: Spreads = {}
+        if chain.looking_back:
+            for row, outcome in _replay(table, rows, chain, spreads):
+                assert not isinstance(outcome, str)
+                chain.after(outcome, spreads)
+                found[row] = spreads[chain.digest]
+        else:
+            for row in rows.tolist():
+                chain.apply(table.spectra[row], table.dark_of(row), spreads)
+                found[row] = spreads[chain.digest]
+        return np.array([found[row] for row in rows.tolist()])
 
     @np.errstate(all="ignore")
     def _looked_back(self, table: Table, rows: IntArray, chain: Chain) -> FloatArray:
@@ -71,15 +87,8 @@ class TrainingSet:
                 f"the recipe for {self._name} has a {chain.looking_back[0].kind} step, but the "
                 "spectra have no batches: give the batch of each, or remove the step"
             )
-        reader = BatchReader(chain, table.axis)
         found: dict[int, FloatArray | str] = dict.fromkeys(rows.tolist(), NO_BATCH)
-        for batch in table.batches:
-            past = chain.new_batch
-            for row in batch if found.keys() & batch else ():
-                dark = None if table.dark is None else table.dark[row]
-                past, outcome = reader.advance(past, table.spectra[row], dark)
-                if row in found:
-                    found[row] = outcome
+        found.update(_replay(table, rows, chain))
         self._refuse(each if isinstance(each, str) else None for each in found.values())
         return np.array(list(found.values()))
 
@@ -109,6 +118,19 @@ class TrainingSet:
 
     def _refuse(self, faults: Iterable[str | None]) -> None:
         refuse_rows(self._name, [(row, f) for row, f in zip(self._ids, faults, strict=True) if f])
+
+
+def _replay(
+    table: Table, rows: IntArray, chain: Chain, spreads: Spreads | None = None
+) -> Iterator[tuple[int, FloatArray | str]]:
+    """Read the batches of `rows` as they were read live, and give what those rows became."""
+    reader, wanted = BatchReader(chain, table.axis), set(rows.tolist())
+    for batch in table.batches or ():
+        past = chain.new_batch
+        for row in () if wanted.isdisjoint(batch) else batch:
+            past, outcome = reader.advance(past, table.spectra[row], table.dark_of(row), spreads)
+            if row in wanted:
+                yield row, outcome
 
 
 def _on_whole_axis(chain: Chain, x: FloatArray) -> tuple[FloatArray, list[int]]:

@@ -4,7 +4,7 @@
 """
 
 from brothwatch_models.preprocessing.baseline import Baseline
-from brothwatch_models.preprocessing.chain import AnyStep, Chain, Past, Steps
+from brothwatch_models.preprocessing.chain import AnyStep, Chain, Past, Spreads, Steps
 from brothwatch_models.preprocessing.cosmic_rays import CosmicRays
 from brothwatch_models.preprocessing.fluorescence import (
     DropPairs,
@@ -42,6 +42,7 @@ __all__ = [
     "Regions",
     "RunningMean",
     "Savgol",
+    "Spreads",
     "Step",
     "Steps",
     "missing_points",

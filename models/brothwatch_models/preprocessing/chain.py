@@ -1,6 +1,7 @@
 """Steps in order, fitted to one axis."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any
@@ -40,10 +41,15 @@ _ROWS_AT_ONCE = 128
 Past = tuple[Kept, ...]
 """What a chain's steps that look back keep of one batch."""
 
+Spreads = dict[str, float]
+"""Where chains that have a gauge write one spectrum's spread, under their digests."""
+
 
 def _in_order(steps: Sequence[Step]) -> Sequence[Step]:
     if any(isinstance(step, Dark) for step in steps[1:]):
         raise InputError("the dark step works on raw values: make it the first step, once")
+    if sum(isinstance(step, Difference | Ratio) for step in steps) > 1:
+        raise InputError("two steps compare with the batch's start: keep one difference or ratio")
     back = _looking_back(steps)
     for at, step in enumerate(steps[: back.stop]):
         if step.learns or (at > back.start and not isinstance(step, LookBack)):
@@ -119,6 +125,10 @@ class Chain:
         How many of a batch's first spectra, and of its latest, decide its past.
     new_batch : Past
         The past of a batch with no spectrum yet.
+    has_gauge : bool
+        Whether points that are dropped later set the scale of each spectrum, as when `regions`
+        follows `snv`. They can press the rest flat, and T² and Q with it. So the chain reports the
+        *spread*: the standard deviation, just after that step, of the points that it will keep.
     """
 
     def __init__(
@@ -158,6 +168,14 @@ class Chain:
         self.reads: BoolArray = np.zeros(len(axis), dtype=np.bool_)
         self.reads[self._kept] = needed
         self._needed = None if needed.all() else needed
+
+        pairs = zip(self.steps, self._operations, strict=True)
+        self._gauged = next((each for step, each in reversed(list(pairs)) if step.rescales), None)
+        if self._gauged and 1 < len(self.layout) < len(self._gauged.layout):
+            self._gauge = np.searchsorted(self._gauged.layout.indices, self.layout.indices)
+        else:
+            self._gauged = None
+        self.has_gauge = self._gauged is not None
 
     @classmethod
     def outline(cls, axis: Axis, steps: Sequence[AnyStep], left_out: Sequence[int] = ()) -> "Chain":
@@ -202,13 +220,17 @@ class Chain:
     def _extended(self, step: AnyStep, learned: Learned) -> "Chain":
         return Chain(self.axis, [*self.steps, step], [*self.learned, learned], self.left_out)
 
-    def apply(self, spectra: FloatArray, dark: FloatArray | None = None) -> FloatArray:
+    def apply(
+        self, spectra: FloatArray, dark: FloatArray | None = None, spreads: Spreads | None = None
+    ) -> FloatArray:
         """Preprocess one spectrum or a few. The caller silences floating-point warnings."""
-        return self._run(self._operations, spectra, dark)
+        return self._run(self._operations, self._taken(spectra, dark), spreads)
 
-    def before(self, spectrum: FloatArray, dark: FloatArray | None = None) -> FloatArray:
+    def before(
+        self, spectrum: FloatArray, dark: FloatArray | None, spreads: Spreads | None = None
+    ) -> FloatArray:
         """One raw spectrum, through the steps ahead of those that look back."""
-        return self._run(self._operations[: self._back.start], spectrum, dark)
+        return self._run(self._operations[: self._back.start], self._taken(spectrum, dark), spreads)
 
     def advance(self, past: Past, spectrum: FloatArray) -> tuple[Past, FloatArray]:
         """What `before` gave, through the steps that look back; and the past that includes it."""
@@ -218,11 +240,9 @@ class Chain:
             moved.append(now)
         return tuple(moved), spectrum
 
-    def after(self, spectrum: FloatArray) -> FloatArray:
+    def after(self, spectrum: FloatArray, spreads: Spreads | None = None) -> FloatArray:
         """What `advance` gave, through the remaining steps."""
-        for operation in self._operations[self._back.stop :]:
-            spectrum = operation.apply(spectrum)
-        return spectrum
+        return self._run(self._operations[self._back.stop :], spectrum, spreads)
 
     def unsettled(self, past: Past) -> str | None:
         """Why the spectrum that led to `past` is at best `uncertain`, or None."""
@@ -235,9 +255,7 @@ class Chain:
         """The steps up to the last that looks back."""
         return Chain(self.axis, self.steps[: self._back.stop], left_out=self.left_out)
 
-    def _run(
-        self, operations: list[Operation], spectra: FloatArray, dark: FloatArray | None
-    ) -> FloatArray:
+    def _taken(self, spectra: FloatArray, dark: FloatArray | None) -> FloatArray:
         if self.needs_dark:
             if dark is None:
                 raise InputError("the dark step needs a dark reading: give one, or remove the step")
@@ -246,8 +264,17 @@ class Chain:
             spectra = spectra.take(self._kept, axis=-1)
         if self._needed is not None:
             spectra = np.where(self._needed, spectra, 0.0)
+        return spectra
+
+    def _run(
+        self, operations: list[Operation], spectra: FloatArray, spreads: Spreads | None
+    ) -> FloatArray:
         for operation in operations:
             spectra = operation.apply(spectra)
+            if operation is self._gauged and spreads is not None:
+                kept = spectra.take(self._gauge)
+                kept -= kept.sum() / len(kept)
+                spreads[self.digest] = math.sqrt(kept.dot(kept) / len(kept))
         return spectra
 
     @np.errstate(all="ignore")

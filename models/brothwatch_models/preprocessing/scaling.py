@@ -18,6 +18,7 @@ class SNV(Step):
     """Standard normal variate: give each spectrum mean 0 and population standard deviation 1."""
 
     kind: Literal["snv"] = "snv"
+    rescales: ClassVar = True
 
     def prepare(self, layout: Layout, learned: Learned) -> Operation:
         count = len(layout)
@@ -42,6 +43,7 @@ class MSC(Step):
     """Multiplicative scatter correction: undo offset and gain against the mean spectrum."""
 
     kind: Literal["msc"] = "msc"
+    rescales: ClassVar = True
     learns: ClassVar = ("reference",)
 
     def learn(self, spectra: FloatArray) -> Learned:
@@ -67,6 +69,7 @@ class MeanNormalisation(Step):
     """Divide each spectrum by the mean of its absolute values."""
 
     kind: Literal["mean_normalisation"] = "mean_normalisation"
+    rescales: ClassVar = True
 
     def prepare(self, layout: Layout, learned: Learned) -> Operation:
         def apply(spectra: FloatArray) -> FloatArray:

@@ -63,6 +63,9 @@ class Step(Document):
     learns: ClassVar[tuple[str, ...]] = ()
     """The names of the arrays, each of shape (n_points,), that `learn` returns."""
 
+    rescales: ClassVar[bool] = False
+    """Whether it divides each spectrum by a scale taken from all of that spectrum's points."""
+
     def learn(self, spectra: FloatArray) -> Learned:
         """What the step takes from training spectra of shape (n_rows, n_points)."""
         return {}
