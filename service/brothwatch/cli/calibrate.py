@@ -1,5 +1,6 @@
 """`brothwatch calibrate`: fit a calibration to spectra and their references."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from brothwatch.cli.calibration_rows import CalibrationRows
     from brothwatch_drivers.formats import Spectra
     from brothwatch_models.calibration import Calibration
+    from brothwatch_models.preprocessing import Step
     from brothwatch_models.recipe import Recipe
 
 _MAX_RECIPE_BYTES = 1_000_000
@@ -71,11 +73,14 @@ def calibrate(
     from brothwatch.cli.calibration_view import overview
     from brothwatch_drivers.formats import read_spectra, read_table
     from brothwatch_models.model_file import dump_model, model_id
+    from brothwatch_models.preprocessing import LookBack
 
     fold_count = _parse_folds(folds)
     check_output(output, inputs=[spectra_file, references_file, recipe_file])
     recipe = _read_recipe(recipe_file) if recipe_file else None
     spectra = read_spectra(spectra_file)
+    names = [name.strip() for name in targets]
+    steps = [s for name in names for s in recipe.plan(name, spectra.axis).steps] if recipe else []
     rows = choose_rows(
         spectra.rows,
         read_table(references_file) if references_file else None,
@@ -83,12 +88,17 @@ def calibrate(
         group=group,
         test=test or [],
         exclude=exclude or [],
+        looks_back=any(isinstance(step, LookBack) for step in steps),
     )
     for note in rows.notes:
         remark(note)
-    model = _fit(spectra, rows, _with_units(recipe, spectra, rows), fold_count)
+    model = _fit(spectra, rows, _with_units(recipe, spectra, rows), steps, fold_count)
     content = dump_model(model)
     write_atomically(output, content)
+    if as_json:
+        for name, target in model.targets.items():
+            for note in target.validation.notes:
+                remark(f"{name}: {note}.")
     with results():
         if as_json:
             about = {"model": model_id(content), "pairing": rows.pairing, "notes": rows.notes}
@@ -138,22 +148,51 @@ def _with_units(recipe: "Recipe | None", spectra: "Spectra", rows: "CalibrationR
 
 
 def _fit(
-    spectra: "Spectra", rows: "CalibrationRows", recipe: "Recipe", folds: int | Literal["loo"]
+    spectra: "Spectra",
+    rows: "CalibrationRows",
+    recipe: "Recipe",
+    steps: Sequence["Step"],
+    folds: int | Literal["loo"],
 ) -> "Calibration":
+    """Every spectrum is handed over, as one with no reference may still be looked back on."""
+    from brothwatch.cli.calibration_batches import BatchOrder, batch_order
     from brothwatch_models import calibration
+    from brothwatch_models.preprocessing import Dark, LookBack
 
+    order = BatchOrder()
+    if kinds := [step.kind for step in steps if isinstance(step, LookBack)]:
+        if rows.batches is None or (not spectra.rows.find("batch") and "" in rows.batches):
+            raise InputError(
+                f"the {kinds[0]} step starts anew in each batch, but {spectra.rows.source} has no "
+                "batches: add a `batch` column, or name the batch of every spectrum in the "
+                "references, with blanks for the values that were not measured"
+            )
+        order = batch_order(spectra.rows, rows.batches)
+    dark = spectra.dark if Dark() in steps else None
+    if dark is None and spectra.dark is not None:
+        remark('The spectra come with dark readings. To subtract them, add kind = "dark" first.')
     model = calibration.calibrate(
         spectra.axis,
-        spectra.values[rows.train],
-        rows.references_at(rows.train),
+        spectra.values,
+        rows.references_of(rows.train),
         recipe=recipe,
-        groups=[rows.groups[row] for row in rows.train] if rows.groups else None,
+        groups=rows.groups,
         folds=folds,
-        row_ids=rows.ids_at(rows.train),
+        row_ids=rows.ids,
         grouping=rows.group_column,
+        dark=dark,
+        batches=order.batches,
+        times=order.times,
+        settings=spectra.settings,
     )
     if not len(rows.test):
         return model
     return model.with_test(
-        spectra.values[rows.test], rows.references_at(rows.test), rows.ids_at(rows.test)
+        spectra.values,
+        rows.references_of(rows.test),
+        rows.ids,
+        dark,
+        batches=order.batches,
+        times=order.times,
+        settings=spectra.settings,
     )

@@ -28,6 +28,8 @@ class CalibrationRows:
         NaN where a reference is blank.
     group_column, groups
         None where rows with identical references are to be kept together.
+    batches : list of str, or None
+        The `batch` column of either table, whatever the groups are.
     train, test : ndarray of positions
     """
 
@@ -37,17 +39,15 @@ class CalibrationRows:
     pairing: str | None
     group_column: str | None
     groups: list[str] | None
+    batches: list[str] | None
     train: IntArray
     test: IntArray
     notes: list[str]
 
-    def references_at(self, rows: IntArray) -> dict[str, FloatArray]:
-        """Each target's references on some rows."""
-        return {name: values[rows] for name, values in self.references.items()}
-
-    def ids_at(self, rows: IntArray) -> list[str]:
-        """The ids of some rows."""
-        return [self.ids[row] for row in rows]
+    def references_of(self, rows: IntArray) -> dict[str, FloatArray]:
+        """Each target's references, with NaN on all but these rows."""
+        inside = np.isin(np.arange(len(self.ids)), rows)
+        return {name: np.where(inside, values, np.nan) for name, values in self.references.items()}
 
 
 def choose_rows(
@@ -58,11 +58,16 @@ def choose_rows(
     group: str | None,
     test: Sequence[str],
     exclude: Sequence[str],
+    looks_back: bool = False,
 ) -> CalibrationRows:
     """Apply the command's options to the describing columns and the references."""
     table = spectra if references is None else references
     columns = _target_columns(table, targets, in_spectra=references is None)
-    pairing = Pairing(range(len(spectra)), "") if references is None else pair(spectra, references)
+    pairing = (
+        Pairing(range(len(spectra)), "")
+        if references is None
+        else pair(spectra, references, as_history=looks_back)
+    )
     own_ids = spectra.ids() or [""] * len(spectra)
     ids = [name or str(number) for number, name in enumerate(own_ids, start=1)]
     id_word = "id" if any(own_ids) else "row number"
@@ -107,6 +112,7 @@ def choose_rows(
         pairing.method or None,
         group_column,
         groups,
+        _groups(spectra, references, pairing, None)[1],
         train_rows,
         test_rows,
         notes,

@@ -6,9 +6,11 @@ from typing import Any
 from brothwatch.cli.calibration_rows import CalibrationRows
 from brothwatch.cli.output import aligned, counted, printable
 from brothwatch_models.calibration import Calibration, Target
+from brothwatch_models.calibration.settings import Setting, shown
 
 _CURVE_WIDTH = 8
 _WORST_ROWS = 3
+_MOST_VALUES = 5
 
 
 def overview(model: Calibration, rows: CalibrationRows) -> Iterator[str]:
@@ -17,6 +19,9 @@ def overview(model: Calibration, rows: CalibrationRows) -> Iterator[str]:
     yield f"{counted(len(rows.train), 'spectrum', 'spectra')} fitted{tested}; {model.axis}"
     if rows.pairing:
         yield f"Spectra and references {rows.pairing}"
+    if model.settings:
+        seen = (f"{name} {_values(each)}" for name, each in model.settings.items())
+        yield printable(f"Settings: {'; '.join(seen)}")
     for target in model.targets.values():
         summary = target.summary()
         yield ""
@@ -27,6 +32,11 @@ def overview(model: Calibration, rows: CalibrationRows) -> Iterator[str]:
         yield from _curve(summary)
         for note in target.validation.notes:
             yield printable(f"  Note: {note}.")
+
+
+def _values(values: tuple[Setting, ...]) -> str:
+    more = f" and {len(values) - _MOST_VALUES} more" if len(values) > _MOST_VALUES else ""
+    return ", ".join(map(shown, values[:_MOST_VALUES])) + more
 
 
 def _title(target: Target) -> str:

@@ -32,11 +32,14 @@ def loose(name: str) -> str:
     return match[1] if match else fold(name)
 
 
-def pair(spectra: Table, references: Table) -> Pairing:
-    """Join on `id`, or by row order when neither table has one."""
+def pair(spectra: Table, references: Table, *, as_history: bool = False) -> Pairing:
+    """Join on `id`, or by row order when neither table has one.
+
+    `as_history` says that spectra without a reference are still of use, to steps that look back.
+    """
     ours, theirs = spectra.ids(), references.ids()
     if ours and theirs:
-        pairing = _by_id(spectra, ours, references, theirs)
+        pairing = _by_id(spectra, ours, references, theirs, as_history)
         _check_agreement(spectra, references, pairing, ["batch"])
         return pairing
     if ours or theirs:
@@ -51,7 +54,9 @@ def pair(spectra: Table, references: Table) -> Pairing:
     return pairing
 
 
-def _by_id(spectra: Table, ours: list[str], references: Table, theirs: list[str]) -> Pairing:
+def _by_id(
+    spectra: Table, ours: list[str], references: Table, theirs: list[str], as_history: bool
+) -> Pairing:
     row_of: dict[str, int] = {}
     for row, name in enumerate(theirs):
         if name and row_of.setdefault(name, row) != row:
@@ -76,9 +81,9 @@ def _by_id(spectra: Table, ours: list[str], references: Table, theirs: list[str]
     if repeated := [name for name, count in Counter(ours).items() if count > 1 and name]:
         notes.append(f"Spectra with one id are taken as repeats of a sample: {listed(repeated)}.")
     if alone := [ours[i] or spectra.place(i) for i, row in enumerate(rows) if row is None]:
+        which = f"{counted(len(alone), 'spectrum', 'spectra')} with no row in {references.source}"
         notes.append(
-            f"Left out {counted(len(alone), 'spectrum', 'spectra')} with no row in "
-            f"{references.source}: {listed(alone)}."
+            f"Kept {which} as history." if as_history else f"Left out {which}: {listed(alone)}."
         )
     used = set(rows)
     if spare := [name or references.place(i) for i, name in enumerate(theirs) if i not in used]:

@@ -14,11 +14,11 @@ from brothwatch.cli.output import remark, results
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
+    from brothwatch.cli.calibration_batches import BatchOrder
     from brothwatch_drivers.formats import Spectra
     from brothwatch_models.calibration import Calibration, Prediction, Scorer
 
 _SUFFIXES = ("", "_low", "_high", "_quality", "_t2", "_q")
-_ROWS_AT_ONCE = 1000
 _MOST_REASONS = 5
 
 
@@ -45,11 +45,13 @@ def predict(
             f"two columns of the result would be named {repeated[0]!r}: rename the column in "
             f"{spectra_file}, or calibrate the target under another name"
         )
+    order = _order(spectra) if model.looks_back else None
     tallies = {name: _Tally(name) for name in model.targets}
     with results():
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(map(safe_cell, header))
-        for row, predictions in enumerate(_scored(scorer, spectra)):
+        for row, predictions in enumerate(_scored(scorer, spectra, order)):
+            model.doubt_settings(predictions, spectra.settings[row])
             cells: list[str | float | None] = [safe_cell(column[row]) for column in keys.values()]
             for name, tally in tallies.items():
                 p = predictions[name]
@@ -101,9 +103,24 @@ def _key_columns(spectra: "Spectra") -> Mapping[str, list[str]]:
     return {"id": ids} | columns if (ids := rows.ids()) else columns
 
 
-def _scored(scorer: "Scorer", spectra: "Spectra") -> Iterator[dict[str, "Prediction"]]:
-    for start in range(0, len(spectra), _ROWS_AT_ONCE):
-        yield from scorer.score_many(spectra.values[start : start + _ROWS_AT_ONCE])
+def _order(spectra: "Spectra") -> "BatchOrder":
+    from brothwatch.cli.calibration_batches import batch_order
+
+    rows = spectra.rows
+    if rows.find("batch"):
+        return batch_order(rows, rows.text("batch"))
+    remark(f"{rows.source} has no `batch` column, so it is taken as one batch, from its start.")
+    return batch_order(rows, ["only"] * len(spectra))
+
+
+def _scored(
+    scorer: "Scorer", spectra: "Spectra", order: "BatchOrder | None"
+) -> Iterator[dict[str, "Prediction"]]:
+    values, dark = spectra.values, spectra.dark
+    if order:
+        yield from scorer.score_many(values, dark, batches=order.batches, times=order.times)
+    else:
+        yield from (scorer.score(row, spectra.dark_of(at)) for at, row in enumerate(values))
 
 
 class _Tally:

@@ -1,0 +1,44 @@
+"""Each spectrum's batch and its place in it, for steps that look back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from brothwatch.cli.output import remark
+from brothwatch_drivers.formats import Table
+from brothwatch_drivers.formats.names import fold
+from brothwatch_drivers.formats.numbers import is_missing, is_number
+from brothwatch_models.arrays import FloatArray
+from brothwatch_models.errors import InputError
+
+
+@dataclass(frozen=True)
+class BatchOrder:
+    """`batches` and `times` as a calibration takes them. Both are None if nothing looks back."""
+
+    batches: list[str] | None = None
+    times: FloatArray | None = None
+
+
+def batch_order(rows: Table, batches: list[str]) -> BatchOrder:
+    """Order by the `time` column, or else as in the file. `b1` and `B1` are one batch."""
+    names = [fold(batch) for batch in batches]
+    if not (rows.find("time") and any(rows.text("time"))):
+        remark(f"{rows.source} has no times, so each batch is taken in the order of the file.")
+        return BatchOrder(names)
+    times = _times(rows)
+    for row in np.flatnonzero(np.isnan(times)).tolist():
+        if names[row]:
+            raise InputError(
+                f"{rows.source}, {rows.place(row)} has no time, and the steps that look back need "
+                "its place in the batch: give the time, or remove the row"
+            )
+    return BatchOrder(names, times)
+
+
+def _times(rows: Table) -> FloatArray:
+    if all(is_number(text) or is_missing(text) for text in rows.text("time")):
+        return rows.numbers("time")
+    zoned = any(time and time.tzinfo for time in rows.written_times("time"))
+    times = rows.times("time", None if zoned else "UTC")
+    return np.array([time.timestamp() if time else np.nan for time in times])
