@@ -17,9 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from brothwatch_models import estimators as e
+from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.preprocessing import AnyStep, Chain
 
+PAIRS = Axis.pairs([(ex, em) for ex in range(260, 360, 10) for em in range(300, 600, 15)])
 STEPS = [
     e.Autoscale(),
     e.Baseline(),
@@ -32,7 +34,13 @@ STEPS = [
     e.Regions([[10, 60], [90, 150]]),
     e.Savgol(derivative=1),
     e.SNV(),
+    e.DropPairs(PAIRS, [[260, 300]], [300]),
+    e.EmissionSmoothing(PAIRS),
+    e.MaskScatter(PAIRS),
+    e.MissingPairs(PAIRS),
 ]
+LOOKING_BACK = [e.Difference(2), e.Ratio(2), e.RunningMean(2)]
+every_look_back = pytest.mark.parametrize("step", LOOKING_BACK, ids=lambda step: step.kind)
 every_step = pytest.mark.parametrize("step", STEPS, ids=lambda step: step.kind)
 every_estimator = pytest.mark.parametrize(
     "estimator", [*STEPS, e.PLS(4)], ids=lambda x: repr(x)[:9]
@@ -49,7 +57,7 @@ def xy(mixtures):
 
 def test_the_suite_holds_every_kind_of_step():
     kinds = {step.model_fields["kind"].default for step in get_args(get_args(AnyStep)[0])}
-    assert kinds == {step.kind for step in STEPS}
+    assert kinds == {step.kind for step in STEPS + LOOKING_BACK}
 
 
 @every_estimator
@@ -62,7 +70,7 @@ def test_a_row_gives_the_same_alone_and_in_any_order(estimator, xy):
     assert_allclose(fitted.transform(np.asfortranarray(x)), together, atol=1e-9)
 
 
-@every_estimator
+@pytest.mark.parametrize("estimator", [*STEPS, *LOOKING_BACK, e.PLS(4)], ids=lambda x: repr(x)[:9])
 def test_it_keeps_the_estimator_contract(estimator, xy):
     x, y = xy
     with pytest.raises(NotFittedError):
@@ -95,6 +103,37 @@ def test_it_works_in_a_searched_pipeline(step, xy):
     assert_allclose(
         search.predict(xy[0]), PLSRegression(count, scale=False).fit(x, xy[1]).predict(x)
     )
+
+
+@every_look_back
+def test_a_step_that_looks_back_sees_neither_later_rows_nor_other_batches(step, xy):
+    x, batches = xy[0], np.arange(18) % 2
+    alone = clone(step).fit(x)
+    assert_array_equal(alone.transform(x[:5]), alone.transform(x)[:5])
+    mixed = clone(step).set_params(batch_column="drop").fit_transform(np.c_[batches, x])
+    for batch in (0, 1):
+        assert_array_equal(mixed[batches == batch], alone.transform(x[batches == batch]))
+    stored = orjson.loads(orjson.dumps(alone.chain_.to_json()))
+    assert Chain.from_json(stored, alone.chain_.axis).steps == alone.chain_.steps
+
+
+@every_look_back
+def test_a_searched_pipeline_that_looks_back_equals_the_calibration(step, fit, mixtures):
+    table, batches = mixtures(), np.arange(48) // 6
+    first = clone(step).set_params(batch_column="keep")
+    pipeline = make_pipeline(first, e.RunningMean(3, "drop"), e.Autoscale(), e.PLS())
+    search = GridSearchCV(
+        pipeline, {"pls__n_components": [3]}, cv=GroupKFold(8), scoring="neg_mean_squared_error"
+    ).fit(np.c_[batches, table.spectra], table.references["glucose"], groups=batches)
+    setting = "window" if step.kind == "running_mean" else "first"
+    recipe = f"""regression.components = 3
+        steps = [{{kind = "{step.kind}", {setting} = 2}}, {{kind = "running_mean"}},
+                 {{kind = "autoscale"}}]"""
+    model = fit(recipe, batches=batches, folds="loo")
+    assert model.targets["glucose"].validation.rmsecv ** 2 == pytest.approx(-search.best_score_)
+    new = mixtures(seed=5).spectra
+    results = model.scorer(table.axis).score_many(new, batches=batches)
+    assert_allclose([r["glucose"].value for r in results], search.predict(np.c_[batches, new]))
 
 
 @pytest.mark.parametrize("estimator", [e.PLS(), e.Autoscale()], ids=repr)
