@@ -108,6 +108,12 @@ def test_history_calibrates_as_it_is(brothwatch, tmp_path):
     assert "is not overwritten" in again.stderr
 
 
+def test_yeast_history_is_on_the_fluorometers_pairs(brothwatch, tmp_path):
+    brothwatch("simulate", "history", tmp_path, "--culture", "yeast", "--batches", 1)
+    header = (tmp_path / "spectra.csv").read_text(encoding="utf-8").splitlines()[0]
+    assert tuple(header.split(",")[3:]) == yeast.AXIS.labels
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

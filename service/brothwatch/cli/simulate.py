@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from brothwatch.cli import simulate_instruments
+from brothwatch.cli import simulate_folder, simulate_instruments
 from brothwatch.cli.output import remark
 from brothwatch.cli.running import run_until_stopped
 from brothwatch.cli.simulate_common import Host, Port, Seed, Step, plant_entry
@@ -25,6 +25,7 @@ app = typer.Typer(
 app.command()(simulate_instruments.fluorometer)
 app.command()(simulate_instruments.raman)
 app.command()(simulate_instruments.tags)
+app.command()(simulate_folder.folder)
 
 _DEFAULT_ONSET_H = 96.0
 
@@ -112,11 +113,16 @@ def history(
     all_spectra: Annotated[
         bool, typer.Option("--all-spectra", help="Also the spectra that have no sample.")
     ] = False,
+    culture: Annotated[
+        str, typer.Option(help="cho, seen by a Raman probe, or yeast, seen by a fluorometer.")
+    ] = "cho",
 ) -> None:
-    """Write simulated CHO batches to calibrate on: spectra, references and a recipe."""
+    """Write simulated batches to calibrate on: spectra, references and a recipe."""
     from brothwatch_drivers.simulators.history import write_history
 
-    paths = write_history(folder, batches=batches, seed=seed, all_spectra=all_spectra)
+    paths = write_history(
+        folder, batches=batches, seed=seed, all_spectra=all_spectra, culture=culture
+    )
     print(*paths, sep="\n")
     remark(f"Wrote {batches} simulated batches, with seeds {seed} to {seed + batches - 1}.")
 
