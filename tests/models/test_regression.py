@@ -71,3 +71,15 @@ def test_a_missing_value_is_refused():
     x[3, 4] = np.nan
     with pytest.raises(InputError, match="missing or infinite"):
         fit_pls(x, y, 2)
+
+
+@pytest.mark.parametrize("offset", [0, 90, 1e6])
+def test_tall_cross_validation_keeps_its_digits_at_any_distance_from_the_origin(offset):
+    rng = np.random.default_rng(3)
+    x, folds = rng.normal(size=(200, 30)), np.arange(200) % 5
+    y = x[:, :4].sum(axis=1) + rng.normal(0, 0.1, 200)
+    expected = PLSRegression(6, scale=False).fit(x[folds > 0], y[folds > 0]).predict(x[folds == 0])
+    shifted = x + offset
+    found = cross_validate(shifted, y, folds, 6, diagnostics=True).predictions[folds == 0, -1]
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    np.testing.assert_array_equal(shifted, x + offset)

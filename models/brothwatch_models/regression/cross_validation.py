@@ -52,11 +52,13 @@ def cross_validate(
     folds : ndarray of int, shape (n_rows,)
         A row with a negative fold is never held out.
     """
-    x, _, y = centre(x, y, n_components)
+    # Inner products square the loss of digits, so wide rows are always centred.
+    wide = np.ndim(x) == 2 and 2 * len(x) < np.shape(x)[1]
+    x, _, y = centre(x, y, n_components, roughly=not wide)
     if folds.shape != y.shape or folds.min() == folds.max():
         raise InputError("cross-validation needs a fold for each row, and two folds or more")
     labels = np.unique(folds[folds >= 0])
-    if 2 * len(x) < x.shape[1] and len(x) < 8 * len(labels) * n_components:
+    if wide and len(x) < 8 * len(labels) * n_components:
         x = _compress(x)
     predictions = np.full((len(y), n_components), np.nan)
     t2, q = (predictions.copy(), predictions.copy()) if diagnostics else (None, None)

@@ -10,9 +10,9 @@ from brothwatch_models.errors import InputError
 MAX_COMPONENTS = 100
 
 # Rows are visited in blocks that stay in the processor's cache between their two products.
-_BLOCK_VALUES = 67_000
-# Up to this many subsets, a product for each beats one for all, which BLAS would repack.
-_FEW_SUBSETS = 6
+_BLOCK_VALUES = 100_000
+# Rows whose mean is within this many times their spread lose two digits at most uncentred.
+_NEAR_ORIGIN = 100
 # Below these shares of their starting size, covariance and squared scores are rounding error.
 _SPENT_COVARIANCE = 1e-14
 _SPENT_SCORES = 1e-20
@@ -52,7 +52,7 @@ def extract_components(
     Parameters
     ----------
     x : ndarray of shape (n_rows, n_points)
-        Centred over all rows, so that centring each subset afterwards loses no digits.
+        From `centre`, so that centring each subset afterwards loses no digits that matter.
     y : ndarray of shape (n_rows,)
     subsets : ndarray of bool, shape (n_subsets, n_rows)
     """
@@ -86,10 +86,7 @@ def extract_components(
         score = scores[:, a]
         for rows in blocks:
             part = x[rows]
-            if n_subsets <= _FEW_SUBSETS:
-                raw = (part @ rotation[:, :, None])[:, :, 0]
-            else:
-                raw = rotation @ part.T
+            raw = rotation @ part.T
             loading += (np.subtract(raw, offset, out=score[:, rows]) * inside[:, rows]) @ part
         own = score * inside
         squares = np.vecdot(own, own)
@@ -173,9 +170,12 @@ def fit_pls(x: FloatArray, y: FloatArray, n_components: int) -> PLSFit:
 
 @np.errstate(invalid="ignore", over="ignore")
 def centre(
-    x: FloatArray, y: FloatArray, n_components: int
+    x: FloatArray, y: FloatArray, n_components: int, *, roughly: bool = False
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Check a regression's input; return `x` centred, its mean, and `y`, all as float64."""
+    """Check a regression's input; return `x` centred, what that took off, and `y`, as float64.
+
+    `roughly` spares the copy where the rows lie near the origin already.
+    """
     x, y = np.asarray(x, dtype=np.float64), np.asarray(y, dtype=np.float64)
     if x.ndim != 2 or y.shape != x.shape[:1] or not x.size:
         raise InputError(f"PLS needs one response a row, got shapes {x.shape} and {y.shape}")
@@ -184,4 +184,8 @@ def centre(
     mean = np.ones(len(x)) @ x / len(x)
     if not (np.isfinite(mean).all() and np.isfinite(y).all()):
         raise InputError("PLS met a missing or infinite value: leave out or mend its row")
+    if roughly and x.flags.c_contiguous:
+        level = len(x) * float(mean @ mean)
+        if level < _NEAR_ORIGIN**2 * (float(np.vdot(x, x)) - level):
+            return x, np.zeros_like(mean), y
     return np.subtract(x, mean, order="C"), mean, y
