@@ -66,14 +66,15 @@ class Service:
 
 
 @contextmanager
-def brothwatch(spectra, database=None):
-    """A service with default settings, on SQLite in a temporary folder unless a URL is given."""
+def brothwatch(spectra, plant=None):
+    """A service with default settings, on SQLite. `plant` is a plant file's text."""
     # Beside the checkout, since a temporary folder in memory would make commits free.
     with tempfile.TemporaryDirectory(dir=Path(__file__).parents[1], prefix=".bench-") as folder:
-        Path(folder, "plant.toml").write_text("".join(map(_REACTOR.format, range(CLIENTS))))
+        Path(folder, "plant.toml").write_text(
+            plant or "".join(map(_REACTOR.format, range(CLIENTS)))
+        )
         port = free_port()
         command = [sys.executable, "-m", "brothwatch", "serve", "--port", port]
-        command += ["--database", database] if database else []
         environment = os.environ | {"BROTHWATCH_ADMIN_TOKEN": "benchmark"}
         ready = f"http://127.0.0.1:{port}/healthz"
         with server(command, ready, cwd=folder, env=environment) as process:

@@ -1,0 +1,25 @@
+"""Run every benchmark, each in a process of its own. This takes about half an hour."""
+
+import subprocess
+import sys
+
+NAMES = (
+    "scoring",
+    "cross_validation",
+    "calibration_quality",
+    "ingest",
+    "memory",
+    "instruments",
+    "importing",
+    "trajectory_public",
+    "trajectory_raman",
+    "trajectory_speed",
+    "trajectory_ingest",
+)
+
+failed = []
+for name in NAMES:
+    print(f"\n== {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        failed.append(name)
+sys.exit(f"Did not finish: {', '.join(failed)}" if failed else 0)
