@@ -1,7 +1,9 @@
 """Calling a running service over HTTP."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 import orjson
@@ -9,6 +11,7 @@ import orjson
 from brothwatch_models.errors import InputError
 
 _ATTEMPTS = 20
+_JSON = "application/json"
 
 
 class ServiceError(InputError):
@@ -19,51 +22,91 @@ class ServiceError(InputError):
         self.status = status
 
 
+def route(*parts: str) -> str:
+    """A path from its parts, which may be users' names."""
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
 class Client:
-    """Sends JSON under `/api/v1`, and waits when the service says that it is overloaded."""
+    """Calls under `/api/v1`, and waits when the service says that it is overloaded.
+
+    Several threads may share one. Keyword arguments are the query; those that are None stay out.
+    """
 
     def __init__(self, url: str, token: str) -> None:
         self._url = url.rstrip("/").removesuffix("/api/v1")
-        headers = {"Authorization": f"Bearer {token}".encode(), "Content-Type": b"application/json"}
         try:
             self._http = httpx.Client(base_url=f"{self._url}/api/v1", timeout=120)
         except httpx.InvalidURL as error:
             raise self._unreachable(error) from None
-        self._http.headers.update([(name.encode(), value) for name, value in headers.items()])
+        self._http.headers.update([(b"Authorization", f"Bearer {token}".encode())])
 
     def close(self) -> None:
         self._http.close()
 
-    def get(self, path: str) -> Any:
-        return self._call("GET", path, None)
+    def get(self, path: str, **query: Any) -> Any:
+        return orjson.loads(self._call("GET", path, query))
+
+    def items(self, path: str, **query: Any) -> Iterator[Any]:
+        """Every item of a list, page after page."""
+        after = None
+        while True:
+            page = self.get(path, **query, after=after)
+            yield from page["items"]
+            if (after := page["next"]) is None:
+                return
 
     def post(self, path: str, document: Any) -> Any:
         """Send a document, which may hold NumPy arrays; NaN goes as null."""
-        return self._call("POST", path, orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
+        return self.upload(path, orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), _JSON)
 
-    def _call(self, method: str, path: str, content: bytes | None) -> Any:
+    def patch(self, path: str, document: Any) -> Any:
+        return orjson.loads(self._call("PATCH", path, {}, orjson.dumps(document)))
+
+    def upload(self, path: str, content: bytes, media_type: str, **query: Any) -> Any:
+        return orjson.loads(self._call("POST", path, query, content, sent=media_type))
+
+    def download(self, path: str, media_type: str, **query: Any) -> bytes:
+        return self._call("GET", path, query, wanted=media_type)
+
+    def _call(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, Any],
+        content: bytes | None = None,
+        sent: str = _JSON,
+        wanted: str = _JSON,
+    ) -> bytes:
+        given = {name: value for name, value in query.items() if value is not None}
+        headers = {"Content-Type": sent, "Content-Length": str(len(content or b""))}
         for attempts_left in reversed(range(_ATTEMPTS)):
+            # httpx keeps a request in a reference cycle. From an iterator, a large body is freed
+            # at once, and not at the next garbage collection.
+            body = iter([content] if content else [])
             try:
-                response = self._http.request(method, path, content=content)
+                response = self._http.request(
+                    method, path, params=given or None, content=body, headers=headers
+                )
             except httpx.HTTPError as error:
                 raise self._unreachable(error) from None
             pause = response.headers.get("retry-after", "")
             if response.status_code != 503 or not pause.isdecimal() or not attempts_left:
                 break
             time.sleep(min(int(pause), 10))
-        return self._document(response)
+        return self._content(response, wanted)
 
-    def _document(self, response: httpx.Response) -> Any:
+    def _content(self, response: httpx.Response, wanted: str) -> bytes:
         status, kind = response.status_code, response.headers.get("content-type")
         if kind == "application/problem+json":
             raise ServiceError(
                 f"the service refused ({status}): {response.json()['detail']}", status
             )
-        if not response.is_success or kind != "application/json":
+        if not response.is_success or kind != wanted:
             raise ServiceError(
                 f"{self._url} answered {status}, but not as Brothwatch: check the URL"
             )
-        return orjson.loads(response.content)
+        return response.content
 
     def _unreachable(self, error: Exception) -> ServiceError:
         return ServiceError(

@@ -1,9 +1,14 @@
 import csv
 import io
+from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
+from brothwatch.cli import replaying
+from brothwatch_drivers.formats import read_spectra
 from tests.service.harness import AXIS, TOKEN, at, spectrum
+from tests.service.test_import import measurements, run, succeed
 
 
 @pytest.fixture
@@ -70,3 +75,24 @@ def test_mistake_is_named_before_anything_is_stored(api, replay, header, column,
     assert done.returncode == 1
     assert cause in done.stderr
     assert times(api) == []
+
+
+def test_replay_starts_and_ends_a_batch_of_its_own(api, tmp_path):
+    (tmp_path / "t.csv").write_text("time,pH,temperature\n0.5,7,30\n1,7,31\n")
+    command = ("replay", tmp_path / "t.csv", "--instrument", "tags-1", "--start-batch", "B/1")
+    assert "without '/'" in run(api, *command)[1]
+    for _ in range(2):
+        succeed(api, *command[:-1], "B1", "--product", "mAb", "--end-batch")
+    batch = api.get("/batches/B1")
+    assert (batch["started_at"], batch["ended_at"]) == (at(-3600), at(1e-6))
+    assert (batch["product"], len(api.items("/batches/B1/results"))) == ("mAb", 2)
+    assert "already exists" in run(api, *command[:-1], "B1", "--start", at(-9000))[1]
+
+
+def test_replay_sends_dark_readings_and_settings(api, tmp_path):
+    (tmp_path / "t.csv").write_text(f"exposure_s,{','.join(AXIS.labels)}\n2{',5' * len(AXIS)}\n")
+    spectra = replace(read_spectra(tmp_path / "t.csv"), dark=spectrum()[None])
+    with patch.object(replaying, "read_spectra", return_value=spectra):
+        succeed(api, "replay", tmp_path / "t.csv", "--instrument", "raman-1", "--start-batch", "B1")
+    (stored,) = measurements(api, "B1", "raman-1")
+    assert (stored.settings, stored.dark.tolist()) == ({"exposure_s": 2}, spectrum().tolist())

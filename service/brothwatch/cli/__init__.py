@@ -23,6 +23,7 @@ from brothwatch.cli import (
     simulate,
     trajectory,
 )
+from brothwatch.cli.transfer import commands as transfer
 from brothwatch_models.errors import InputError
 
 app = typer.Typer(
@@ -39,6 +40,8 @@ app.command()(predict.predict)
 app.command()(check.check)
 app.command()(serve.serve)
 app.command()(replay.replay)
+app.command("import")(transfer.import_batches)
+app.command("export")(transfer.export_batches)
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(trajectory.app, name="trajectory")
 app.add_typer(outcome.app, name="outcome")

@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from brothwatch.cli.serve import TOKEN_VARIABLE
+from brothwatch.cli.connecting import DateOrder, Timezone, Token, Url, connected
 from brothwatch_models.errors import InputError
 
 
 def replay(
     spectra: Annotated[Path, typer.Argument(help="A table of spectra or of named variables.")],
-    url: Annotated[str, typer.Option(help="The service, like http://127.0.0.1:8000.")],
+    url: Url,
     instrument: Annotated[str, typer.Option(metavar="ID", help="The instrument to push to.")],
     start: Annotated[
         str | None, typer.Option(metavar="TIME", help="The first row's time, with a zone.")
@@ -28,24 +28,32 @@ def replay(
     time_unit: Annotated[
         Literal["s", "min", "h", "d"], typer.Option(help="Of a time column that holds numbers.")
     ] = "h",
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of times in the table that have none.")
-    ] = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
     pace: Annotated[
         bool, typer.Option("--pace", help="Send each row at its time, starting now.")
     ] = False,
-    token: Annotated[
-        str | None, typer.Option(envvar=["BROTHWATCH_TOKEN", TOKEN_VARIABLE], show_default=False)
+    start_batch: Annotated[
+        str | None, typer.Option(metavar="ID", help="Start a batch with this id for the rows.")
     ] = None,
+    product: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What the started batch makes.")
+    ] = None,
+    end_batch: Annotated[
+        bool, typer.Option("--end-batch", help="End the started batch after its last row.")
+    ] = False,
+    token: Token = None,
 ) -> None:
     """Push a file's measurements to a running service, as fast as it stores them.
 
     Rows keep the dates of the table's time column. With --interval, or numbers in that column, or
     no such column, they count from --start, or else end now.
     """
-    if not token:
-        raise InputError("no token: set BROTHWATCH_TOKEN to one that the service accepts")
-    from brothwatch.cli.replaying import Timing, replay_file
+    if start_batch is None and (end_batch or product):
+        raise InputError("--end-batch and --product are for a batch of --start-batch: add that")
+    from brothwatch.cli.replaying import OwnBatch, Timing, replay_file
 
-    timing = Timing(start, interval, time_column, time_unit, timezone, pace)
-    replay_file(spectra, url, token.strip(), instrument, batch, timing)
+    timing = Timing(start, interval, time_column, time_unit, timezone, date_order, pace)
+    own = None if start_batch is None else OwnBatch(start_batch, product, end_batch)
+    with connected(url, token) as client:
+        replay_file(client, spectra, instrument, batch, timing, own)

@@ -3,16 +3,15 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
-from brothwatch.client import Client, ServiceError
+from brothwatch.cli.matching import check_points, check_units
+from brothwatch.cli.trajectory_options import progress_bar
+from brothwatch.client import Client, ServiceError, route
 from brothwatch.engine.clock import (
     SECOND,
     SECONDS_IN,
@@ -22,6 +21,7 @@ from brothwatch.engine.clock import (
     to_text,
 )
 from brothwatch_drivers.formats import Spectra, Table, read_spectra, read_variables
+from brothwatch_drivers.formats.times import DateOrder
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 
@@ -36,10 +36,11 @@ class Timing:
     column: str | None
     unit: str
     timezone: str | None
+    date_order: DateOrder | None
     pace: bool
 
-    def times(self, table: Table, rows: Sequence[int], now: int) -> list[int]:
-        """The time of each of these rows."""
+    def times(self, table: Table, rows: Sequence[int], now: int) -> tuple[list[int], int]:
+        """The time of each of these rows, and the time that they count from."""
         stamps, are_dates = self._stamps(table, rows)
         if self.start is not None:
             shift = to_micros(parse_time(self.start)) - (min(stamps) if are_dates else 0)
@@ -56,7 +57,9 @@ class Timing:
                     f"{table.source}: {table.place(first)} and {table.place(second)} have the same "
                     "time: choose one batch with --batch, or give --interval"
                 )
-        return [stamp + shift for stamp in stamps]
+        return [stamp + shift for stamp in stamps], shift + min(
+            stamps if are_dates else [0, *stamps]
+        )
 
     def _stamps(self, table: Table, rows: Sequence[int]) -> tuple[list[int], bool]:
         column = table.require(self.column) if self.column else table.find("time")
@@ -80,55 +83,101 @@ class Timing:
         return [stamps[row] or 0 for row in rows], are_dates
 
 
+@dataclass(frozen=True)
+class OwnBatch:
+    """A batch that is started for the rows."""
+
+    id: str
+    product: str | None
+    ends: bool
+
+    def start(self, client: Client, reactor: str, started_at: int) -> None:
+        """Start it, unless the same replay has done so before."""
+        wished = {
+            "id": self.id,
+            "reactor": reactor,
+            "started_at": to_text(started_at),
+            "product": self.product,
+        }
+        known = client.items("/batches", reactor=reactor, voided=False)
+        if not any(wished.items() <= each.items() for each in known):
+            client.post("/batches", wished)
+        print(f"Batch {self.id} started on {reactor} at {to_text(started_at)}")
+
+    def finish(self, client: Client, last: int) -> None:
+        """Tell of its alarms, which its end would suppress, and end it if that is wished."""
+        for alarm in reversed(list(client.items("/alarms", batch=self.id))):
+            print(f"  {alarm['kind']} alarm at {alarm['time']}: {alarm['message']}")
+        if self.ends:
+            client.post(route("batches", self.id, "end"), {"ended_at": to_text(last + 1)})
+            print(f"Batch {self.id} ended")
+
+
 def replay_file(
-    path: Path, url: str, token: str, instrument: str, batch: str | None, timing: Timing
+    client: Client,
+    path: Path,
+    instrument: str,
+    batch: str | None,
+    timing: Timing,
+    own: OwnBatch | None,
 ) -> None:
-    route = f"/instruments/{quote(instrument, safe='')}"
-    with closing(Client(url, token)) as client:
-        spectra = _read_for(path, instrument, client.get(route)["axis"])
-        rows = _rows(spectra.rows, batch)
-        now = to_micros(parse_time(client.get("/service")["time"]))
-        began = time.monotonic()
-        timed = sorted(zip(timing.times(spectra.rows, rows, now), rows, strict=True))
-        if not timing.pace:
-            refuse_future("the last row's time", timed[-1][0], now)
-        size = min(_ROWS_A_REQUEST, _VALUES_A_REQUEST // len(spectra.axis))
-        size = 1 if timing.pace else size
-        qualities: dict[str, Counter[str]] = defaultdict(Counter)
-        console = Console(stderr=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            for first in progress.track(range(0, len(timed), size), description="Replaying"):
-                part = timed[first : first + size]
-                if timing.pace:
-                    time.sleep(max(0, (part[0][0] - now) / SECOND - (time.monotonic() - began)))
-                body = [{"time": to_text(t), "values": spectra.values[r].copy()} for t, r in part]
-                try:
-                    results = client.post(f"{route}/measurements", body)
-                except ServiceError as error:
-                    raise InputError(f"{error} ({first} rows had been stored)") from None
-                for result in results:
-                    for name, prediction in result["predictions"].items():
-                        qualities[name][prediction["quality"]] += 1
+    described = client.get(route("instruments", instrument))
+    spectra = _read_for(path, instrument, described["axis"], timing.date_order)
+    rows = _rows(spectra.rows, batch)
+    now = to_micros(parse_time(client.get("/service")["time"]))
+    began = time.monotonic()
+    times, origin = timing.times(spectra.rows, rows, now)
+    timed = sorted(zip(times, rows, strict=True))
+    if not timing.pace:
+        refuse_future("the last row's time", timed[-1][0], now)
+    if own:
+        own.start(client, described["reactor"], origin)
+    size = 1 if timing.pace else min(_ROWS_A_REQUEST, _VALUES_A_REQUEST // len(spectra.axis))
+    qualities: dict[str, Counter[str]] = defaultdict(Counter)
+    with progress_bar("Replaying") as show:
+        for first in range(0, len(timed), size):
+            part = timed[first : first + size]
+            if timing.pace:
+                time.sleep(max(0, (part[0][0] - now) / SECOND - (time.monotonic() - began)))
+            body = [_measurement(spectra, row, at) for at, row in part]
+            try:
+                results = client.post(route("instruments", instrument, "measurements"), body)
+            except ServiceError as error:
+                raise InputError(f"{error} ({first} rows had been stored)") from None
+            for result in results:
+                for name, prediction in result["predictions"].items():
+                    qualities[name][prediction["quality"]] += 1
+            show((first + len(part)) / len(timed))
     span = f"{to_text(timed[0][0])} to {to_text(timed[-1][0])}"
     print(f"Replayed {len(timed)} measurements to {instrument}, {span}")
     for name, counts in qualities.items():
         print(f"  {name}: " + ", ".join(f"{n} {quality}" for quality, n in counts.most_common()))
+    if own:
+        own.finish(client, timed[-1][0])
 
 
-def _read_for(path: Path, instrument: str, described: dict[str, object] | None) -> Spectra:
+def _measurement(spectra: Spectra, row: int, at: int) -> dict[str, Any]:
+    dark = spectra.dark_of(row)
+    return {
+        "time": to_text(at),
+        "values": spectra.values[row].copy(),
+        "dark": None if dark is None else dark.copy(),
+        "settings": dict(spectra.settings[row]),
+    }
+
+
+def _read_for(
+    path: Path, instrument: str, described: dict[str, object] | None, order: DateOrder | None
+) -> Spectra:
     if described is None:
         raise InputError(f"instrument {instrument!r} has no axis yet: put one in the plant file")
     axis = Axis.from_json(described)
-    if axis.names:
-        return read_variables(path, axis.names)
-    spectra = read_spectra(path)
-    own = spectra.axis
-    alike = own.points.shape == axis.points.shape and np.allclose(own.points, axis.points, 1e-6, 0)
-    if not alike or (own.unit and axis.unit and own.unit != axis.unit):
-        raise InputError(
-            f"{path} has {own}, but instrument {instrument!r} has {axis}, and the points must be "
-            "the same: give the instrument the file's axis in the plant file"
-        )
+    if not axis.names:
+        spectra = read_spectra(path, date_order=order)
+        check_points(path, spectra.axis, instrument, axis)
+        return spectra
+    spectra = read_variables(path, axis.names, date_order=order)
+    check_units(path, spectra.axis, instrument, axis)
     return spectra
 
 

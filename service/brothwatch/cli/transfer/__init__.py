@@ -1,0 +1,1 @@
+"""Moving finished batches between tables and a running service: `import` and `export`."""
