@@ -80,7 +80,7 @@ async def test_the_fluorometer_scans_the_yeast_batch_step_by_step(via):
 
 
 async def test_a_spectrometers_fault_comes_and_goes():
-    fault = ["--fault", "dead-laser", "--fault-for", 2]
+    fault = ["--fault", "dead-laser", "--fault-for", 3, "--wait"]
     async with simulator("raman", "--step", 12, "--interval", 0.05, *fault) as sink:
         await until(lambda: sink.measurements and sink.measurements[-1].quality == "good")
     assert "check the laser" in sink.healths[0][1]
@@ -88,7 +88,7 @@ async def test_a_spectrometers_fault_comes_and_goes():
 
 
 async def test_the_tags_name_their_batch_and_end_it():
-    async with simulator("tags", "--seed", 7, "--step", 2, "--interval", 0.02) as sink:
+    async with simulator("tags", "--seed", 7, "--step", 2, "--interval", 0.02, "--wait") as sink:
         await until(lambda: len(sink.batches) == 2)
     assert [name for name, _ in sink.batches] == ["simulated-007", None]
     assert sink.measurements[-1].axis.names == ("pH", "DO", "temperature", "feed")

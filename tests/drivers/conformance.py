@@ -7,6 +7,7 @@ A driver joins from a file of its own, with a `Rig` for its simulated instrument
 """
 
 import asyncio
+import threading
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -192,6 +193,7 @@ class Conformance:
 
     @pytest.mark.parametrize("moment", ["connecting", "reading", "silent", "delivering"])
     async def test_cancelling_leaves_nothing_open(self, rig, moment):
+        threads = set(threading.enumerate())
         await rig.plug_in()
         if moment == "connecting":
             await rig.fail("silent")
@@ -208,6 +210,8 @@ class Conformance:
                 await until(lambda: sink.offered > len(sink.measurements))
         await rig.plug_in()
         await until(lambda: not rig.in_use())
+        # The event loop's own pool stays.
+        await until(lambda: all(t in threads or "asyncio" in t.name for t in threading.enumerate()))
         assert bool(sink.measurements) == (moment != "connecting")
 
     async def test_a_slow_sink_loses_nothing_untold(self, rig, sink):

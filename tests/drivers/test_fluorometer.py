@@ -86,7 +86,7 @@ async def test_saturation_costs_only_the_models_that_read_that_pair():
         ({"fault": "stuck_wheel"}, "emission wheel left its slot"),
         ({"_slots": (9, 9)}, "excitation wheel left its slot"),
         ({"_gain": 3.0}, "has not restarted"),
-        ({"fault": "frozen"}, "dark reading moved"),
+        ({"fault": "frozen"}, "values are frozen"),
         ({"fault": "light_leak"}, "dark reading moved"),
     ],
 )
@@ -104,6 +104,15 @@ async def test_trouble_in_the_middle_of_a_scan_is_never_served_as_good(state, wo
         await until(lambda: sink.measurements and sink.measurements[-1].quality == "good")
     for each in sink.measurements:
         assert each.quality == "bad" or np.allclose(each.values, EXPECTED, rtol=0.025)
+
+
+@pytest.mark.parametrize(("fault", "words"), [("dead_lamp", "lamp"), ("light_leak", "shutter")])
+async def test_a_lasting_fault_of_the_optics_spoils_every_scan(fault, words):
+    async with Sim(light) as simulator:
+        await simulator.set_fault(fault)
+        async with scanning(simulator) as sink:
+            assert f"check the {words}" in await sink.becomes("failure")
+            assert {each.quality for each in await sink.received(3)} == {"bad"}
 
 
 async def test_a_wheel_that_does_not_arrive_gives_no_scan():
@@ -125,11 +134,18 @@ async def test_a_scan_that_breaks_off_delivers_nothing():
     assert sink.measurements == []
 
 
-async def test_a_few_frozen_pairs_are_found_out_over_several_scans():
-    async with Sim(light) as simulator, scanning(simulator) as sink:
-        await simulator.set_fault("frozen")
-        assert "frozen" in await sink.becomes("failure")
-        assert (await sink.received(9))[8].quality == "bad"
+@pytest.mark.parametrize("readings", [1, 5])
+async def test_a_detector_that_hangs_for_a_moment_gives_no_stale_pair(readings):
+    class Hanging(SimFluorometer):
+        calls = 0
+
+        def _detect(self, shutter_open):
+            self.calls += 1
+            return self._counts if 2 < self.calls <= 2 + readings else super()._detect(shutter_open)
+
+    async with Hanging(light, speed=math.inf) as simulator, scanning(simulator) as sink:
+        first = (await sink.received(1))[0]
+    np.testing.assert_allclose(first.values, EXPECTED, rtol=0.025)
 
 
 @pytest.mark.parametrize("via", ["tcp", "pty"])

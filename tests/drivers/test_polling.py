@@ -47,6 +47,21 @@ async def test_an_outage_is_a_gap_and_a_lost_line_ends_the_pause():
         await Poller(86400).run(sink, measure, lost)
 
 
+@pytest.mark.parametrize(("points", "believed"), [(100, 1), (4, 8)])
+async def test_a_spectrum_that_repeats_is_bad_once_chance_cannot_explain_it(points, believed):
+    axis, sink = Axis.line(np.arange(points)), RecordingSink()
+
+    async def measure():
+        if len(sink.measurements) == 10:
+            raise DriverError("enough")
+        return Measurement(None, axis, np.arange(points, dtype=float))
+
+    with pytest.raises(DriverError):
+        await Poller(0.01).run(sink, measure, asyncio.Event())
+    assert [m.quality for m in sink.measurements] == ["good"] * believed + ["bad"] * (10 - believed)
+    assert [health for health, _ in sink.healths] == ["normal", "failure"]
+
+
 async def test_a_stall_of_this_process_is_not_a_time_out():
     answered, loop = asyncio.Event(), asyncio.get_running_loop()
 

@@ -161,6 +161,20 @@ class Odd(SimRaman):
         return b"".join(map(ocean.encode, self._change(ocean.take(bytearray(reply)))))
 
 
+@pytest.mark.parametrize("stale", range(1, 8))
+async def test_one_exposure_that_repeats_the_one_before_costs_its_measurement(stale):
+    sent = []
+
+    def change(reply):
+        sent.append(reply._replace(data=sent[-1].data) if len(sent) == stale else reply)
+        return sent[-1:]
+
+    async with Odd(change) as simulator, reading(simulator) as sink:
+        first = (await sink.received(1))[0]
+    assert "frozen" in sink.healths[0][1]
+    np.testing.assert_allclose(first.values, seen(first), rtol=0.03)
+
+
 async def test_other_frames_before_the_reply_are_passed_over():
     def change(reply):
         wrong = reply._replace(data=bytes(len(reply.data)))

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import math
 from datetime import UTC, datetime, timedelta
 
@@ -52,6 +53,15 @@ async def test_a_server_frozen_from_the_start_gives_nothing_good(plant, fault, k
         assert sink.batches == []
         await plant.set_fault(None)
         await sink.becomes("normal")
+
+
+async def test_a_heartbeat_that_looks_the_same_at_each_interval_is_not_frozen(plant):
+    toggle = itertools.cycle([True, True, False, True])
+    plant._host.server.set_attribute_value_callback(
+        ua.NodeId.from_string(plant.options()["heartbeat"]), lambda *_: held(next(toggle))
+    )
+    async with reading(plant) as sink:
+        assert {m.quality for m in await sink.received(5)} == {"good"}
 
 
 async def test_a_heartbeat_that_is_not_there_is_named(plant):

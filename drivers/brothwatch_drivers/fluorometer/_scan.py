@@ -2,10 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
@@ -18,8 +17,8 @@ from brothwatch_drivers.polling import Poller
 from brothwatch_models.axis import Axis
 
 _WHEEL_POLL_S = 0.02
-# Neighbouring pairs that see no light can read the same, but not a whole wheel's worth.
-_TOO_LONG_A_RUN = 20
+# A detector's noise lets a reading equal the one before by chance, but not this often in a row.
+_TOO_MANY_TIES = 20
 
 
 class FluorometerDriver:
@@ -34,6 +33,8 @@ class FluorometerDriver:
         self._options, self._connect = options, connect
         self._axis, self._slots = plan_scan(options, axis)
         self._order = sorted(range(len(self._slots)), key=self._slots.__getitem__)
+        excitation, emission = self._axis.points[self._order].T
+        self._is_scatter = excitation == emission
         self._poller = Poller(options.interval)
 
     async def run(self, sink: Sink) -> None:
@@ -51,10 +52,13 @@ class FluorometerDriver:
                 "check excitation_filters and emission_filters"
             )
         await fluorometer.configure(options.gain, options.exposure_s)
-        counts = [(await self._read(fluorometer, shutter_open=False)).counts]
-        for pair in self._order:
-            counts.append(await self._light(fluorometer, self._slots[pair]))
-        counts.append((await self._read(fluorometer, shutter_open=False)).counts)
+        # The two dark readings are made through different filters, so that a leaking shutter shows.
+        await self._turn(fluorometer, self._slots[self._order[0]])
+        dark = partial(self._dark, fluorometer)
+        lights = (partial(self._light, fluorometer, self._slots[pair]) for pair in self._order)
+        counts = [await dark()]
+        for read in (*lights, dark):
+            counts.append(await _fresh(read, counts[-1], identity.full_scale))
 
         usable = np.array([each if each < identity.full_scale else np.nan for each in counts])
         light = np.empty(len(self._axis))
@@ -73,7 +77,7 @@ class FluorometerDriver:
             fault=self._fault(counts, identity.full_scale),
         )
 
-    async def _light(self, fluorometer: Fluorometer, wanted: Slots) -> int:
+    async def _turn(self, fluorometer: Fluorometer, wanted: Slots) -> None:
         clock = asyncio.get_running_loop().time
         slots = await fluorometer.move(wanted)
         deadline = clock() + self._options.move_timeout
@@ -85,6 +89,12 @@ class FluorometerDriver:
                 raise _astray(
                     wanted, slots, f"did not arrive within {self._options.move_timeout:g} s"
                 )
+
+    async def _dark(self, fluorometer: Fluorometer) -> int:
+        return (await self._read(fluorometer, shutter_open=False)).counts
+
+    async def _light(self, fluorometer: Fluorometer, wanted: Slots) -> int:
+        await self._turn(fluorometer, wanted)
         reading = await self._read(fluorometer, shutter_open=True)
         if reading.slots != wanted:
             raise _astray(wanted, reading.slots, "left its slot during a reading")
@@ -105,15 +115,28 @@ class FluorometerDriver:
 
     def _fault(self, counts: Sequence[int], full_scale: int) -> str | None:
         """What the readings, in the order made, show to be wrong with the whole scan."""
-        runs = (len(list(run)) for level, run in groupby(counts) if level < full_scale)
-        if max(runs, default=0) >= _TOO_LONG_A_RUN:
-            return "the values are frozen, the same from one pair to the next: check the detector"
         if abs(counts[-1] - counts[0]) > self._options.dark_drift:
             return (
                 f"the dark reading moved by more than {self._options.dark_drift:g} counts during "
                 "the scan: check the shutter and the detector, or raise dark_drift"
             )
+        # Any broth scatters, however little it fluoresces.
+        scatter = np.array(counts[1:-1])[self._is_scatter]
+        if len(scatter) and scatter.max() <= counts[0] + self._options.dark_drift < full_scale:
+            return "no light comes through the open slot: check the lamp and the light guide"
         return None
+
+
+async def _fresh(read: Callable[[], Awaitable[int]], before: int, full_scale: int) -> int:
+    """A reading that is not the one before over again, as a detector gives that hangs briefly."""
+    for _ in range(_TOO_MANY_TIES):
+        counts = await read()
+        if counts != before or counts >= full_scale:
+            return counts
+    raise DriverError(
+        f"the values are frozen, the same in {_TOO_MANY_TIES} readings, so the scan is dropped: "
+        "check the detector"
+    )
 
 
 def _astray(wanted: Slots, found: Slots, what: str) -> DriverError:

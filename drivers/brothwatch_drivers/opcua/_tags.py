@@ -70,52 +70,43 @@ class TagsDriver:
         self._options, self._axis, self._folder = options, axis, folder
         self._poller, self._batch = Poller(options.interval), BatchTag(options.no_batch)
         self._pulse: str | None = None
-        self._values: str | None = None
-        self._beat_at: float | None = None
-        self._still_since = 0.0
 
     async def run(self, sink: Sink) -> None:
         """Deliver until cancelled. Raise `DriverError` when the connection fails."""
         options, lost = self._options, asyncio.Event()
         addresses = [*options.tags.values(), options.batch, options.heartbeat, _CLOCK]
-        self._pulse = self._beat_at = None
+        self._pulse = None
         self._batch.interrupt()
         async with Session.open(options, self._folder, lost.set) as session:
             nodes = _Nodes(session, filter(None, addresses))
             await self._poller.run(sink, partial(self._measure, nodes, sink, lost), lost)
 
     async def _measure(self, nodes: "_Nodes", sink: Sink, lost: asyncio.Event) -> Measurement:
-        options = self._options
-        while (alive := self._alive(held := await nodes.read())) is None:
+        options, clock = self._options, asyncio.get_running_loop().time
+        held = await nodes.read()
+        deadline = clock() + options.frozen_after
+        # Watched closely, since a heartbeat that toggles can look the same at every interval.
+        while not self._beats(held):
+            if clock() > deadline:
+                self._batch.interrupt()
+                return self._measurement(held, nodes, self._frozen(held))
             await pause(min(options.interval, _PULSE_POLL_S), unless=lost)
-        if not alive:
-            self._batch.interrupt()
-            return self._measurement(held, nodes, self._frozen(held))
+            held = await nodes.read()
         if options.batch:
             now = _good_value(held[_CLOCK])
             server_time = now if isinstance(now, datetime) else None
             await self._batch.follow(sink, held[options.batch], server_time)
         return self._measurement(held, nodes, None)
 
-    def _alive(self, held: Held) -> bool | None:
-        """None while nothing has moved since the last reading, and it is too soon to say why."""
-        options, now = self._options, asyncio.get_running_loop().time()
-        values = repr([_good_value(held[address]) for address in options.tags.values()])
-        changed, self._values = values != self._values, values
-        if options.heartbeat is None:
-            pulse: str | None = f"{_good_value(held[_CLOCK])} {values}"
-        else:
-            beat = _good_value(held[options.heartbeat])
-            pulse = (self._pulse or "") if beat is None else repr(beat)
-        before, self._pulse = self._pulse, pulse
-        if pulse != before:
-            self._still_since = now
-            if before is not None:
-                self._beat_at = now
-                return True
-        if now - self._still_since > options.frozen_after:
+    def _beats(self, held: Held) -> bool:
+        """Whether the pulse has moved since it was last seen on this connection."""
+        options = self._options
+        watched = [options.heartbeat] if options.heartbeat else [_CLOCK, *options.tags.values()]
+        values = [_good_value(held[address]) for address in watched]
+        if all(value is None for value in values):
             return False
-        return True if changed and self._beat_at is not None else None
+        before, self._pulse = self._pulse, repr(values)
+        return before not in (None, self._pulse)
 
     def _frozen(self, held: Held) -> str:
         options = self._options

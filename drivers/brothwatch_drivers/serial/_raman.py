@@ -95,11 +95,6 @@ class RamanDriver:
     async def _accumulate(self, spectrometer: Spectrometer) -> FloatArray:
         options = self._options
         exposures = await spectrometer.expose(options.accumulations)
-        if (exposures[1:] == exposures[:-1]).all(axis=1).any() and np.ptp(exposures):
-            raise DriverError(
-                "the values are frozen, the same in two exposures to the last digit: "
-                "check the detector"
-            )
         return average(exposures, options.full_scale, reject_rays=options.reject_cosmic_rays)
 
 

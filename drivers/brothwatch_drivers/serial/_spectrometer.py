@@ -32,7 +32,7 @@ class Spectrometer:
 
     def __init__(self, line: Line, *, checksum: bool) -> None:
         self._line, self._checksum = line, checksum
-        self._exposure_s = 0.0
+        self._exposure_s, self._last = 0.0, b""
 
     async def serial_number(self) -> str:
         text = (await self._ask(Message.SERIAL_NUMBER)).partition(b"\0")[0]
@@ -68,9 +68,16 @@ class Spectrometer:
 
     async def _spectrum(self) -> bytes:
         # One that waits for the next whole exposure may need two.
-        return await self._ask(
-            Message.RAW_SPECTRUM, busy_s=2 * self._exposure_s, size=ocean.LONGEST
-        )
+        busy_s = 2 * self._exposure_s
+        counts = await self._ask(Message.RAW_SPECTRUM, busy_s=busy_s, size=ocean.LONGEST)
+        is_level = counts[2:] == counts[:-2]  # as when every pixel is saturated
+        if counts == self._last and not is_level:
+            raise DriverError(
+                "the values are frozen, the same in two exposures to the last digit: "
+                "check the detector"
+            )
+        self._last = counts
+        return counts
 
     async def _number(self, layout: str, message: Message, data: bytes = b"") -> Any:
         answer = await self._ask(message, data)

@@ -22,7 +22,7 @@ Light = Callable[[float, float | None], float]
 
 EXPOSURE_S = 0.1
 FULL_SCALE = 65535
-OWN_FAULTS = ("frozen", "stuck_wheel", "light_leak")
+OWN_FAULTS = ("frozen", "stuck_wheel", "light_leak", "dead_lamp")
 
 _EMISSION_WHEEL = (*EMISSION, None)
 _MOVE_S = 0.25
@@ -140,7 +140,7 @@ class SimFluorometer(SimOptical[Light]):
         light = 0.0
         if excitation and emission and (shutter_open or self.fault == "light_leak"):
             light = self._scene(EXCITATION[excitation - 1], _EMISSION_WHEEL[emission - 1])
-        light *= self._exposure_s / EXPOSURE_S
+        light *= 0 if self.fault == "dead_lamp" else self._exposure_s / EXPOSURE_S
         signal = light + _DARK_CURRENT * self._exposure_s
         spread = self._gain * math.sqrt(signal / _ELECTRONS_PER_COUNT + (_FLICKER * light) ** 2)
         counts = self._rng.normal(_OFFSET + self._gain * signal, math.hypot(spread, _READ_NOISE))

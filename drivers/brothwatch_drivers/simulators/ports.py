@@ -17,10 +17,14 @@ Serve = Callable[[asyncio.StreamReader, Send], Awaitable[None]]
 
 
 class Port(ABC):
-    """An async context manager that hands each client to `serve`, and can spoil the replies."""
+    """An async context manager that hands each client to `serve`, and can spoil the replies.
+
+    `asked` is set once a client has had a reply.
+    """
 
     def __init__(self, serve: Serve) -> None:
         self.fault: str | None = None
+        self.asked = asyncio.Event()
         self._serve = serve
         self._tasks: set[asyncio.Task[None]] = set()
         self._held = b""
@@ -47,6 +51,7 @@ class Port(ABC):
 
     def _start(self, reader: asyncio.StreamReader, write: Send, close: Callable[[], None]) -> None:
         async def send(data: bytes) -> None:
+            self.asked.set()
             await write(self._spoil(data))
 
         async def talk() -> None:

@@ -11,7 +11,7 @@ import typer
 from brothwatch.cli import simulate_folder, simulate_instruments
 from brothwatch.cli.output import remark
 from brothwatch.cli.running import run_until_stopped
-from brothwatch.cli.simulate_common import Host, Port, Seed, Step, plant_entry
+from brothwatch.cli.simulate_common import Host, Port, Seed, Step, Wait, plant_entry
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +39,6 @@ class Layout(StrEnum):
 
 Interval = Annotated[float, typer.Option(help="Seconds between spectra.")]
 LayoutOption = Annotated[Layout, typer.Option(help="The server's node layout.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Start only once a client is reading.")]
 Skip = Annotated[
     str, typer.Option(metavar="COUNTERS", help="Leave these spectra out, such as 5,20-22.")
 ]

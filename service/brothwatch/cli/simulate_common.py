@@ -10,6 +10,7 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
 Seed = Annotated[int, typer.Option(help="Picks the batch.")]
 Step = Annotated[float, typer.Option(help="Hours of the batch between measurements.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Start only once a client is reading.")]
 
 
 def plant_entry(keys: Mapping[str, object]) -> str:

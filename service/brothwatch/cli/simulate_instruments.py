@@ -11,7 +11,7 @@ import typer
 
 from brothwatch.cli.output import remark
 from brothwatch.cli.running import run_until_stopped
-from brothwatch.cli.simulate_common import Host, Port, Seed, Step, plant_entry
+from brothwatch.cli.simulate_common import Host, Port, Seed, Step, Wait, plant_entry
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,10 +49,11 @@ def fluorometer(
     speed: Speed = 50.0,
     fault: Annotated[
         str | None,
-        typer.Option(metavar="KIND", help=f"{_LINE}, late, stuck_wheel or light_leak."),
+        typer.Option(metavar="KIND", help=f"{_LINE}, late, stuck_wheel, light_leak or dead_lamp."),
     ] = None,
     fault_after: FaultAfter = 0.0,
     fault_for: FaultFor = math.inf,
+    wait: Wait = False,
     host: Host = "127.0.0.1",
     port: Port = 4842,
 ) -> None:
@@ -64,7 +65,7 @@ def fluorometer(
     simulator = SimFluorometer(via=via.value, host=host, port=port, speed=speed, seed=seed)
     simulator.play(watching(batch))
     outage = _Outage(fault, fault_after, fault_for)
-    _serve(simulator, {"interval": interval}, outage, simulator.played)
+    _serve(simulator, {"interval": interval}, outage, simulator.played, wait)
 
 
 def raman(
@@ -79,6 +80,7 @@ def raman(
     ] = None,
     fault_after: FaultAfter = 0.0,
     fault_for: FaultFor = math.inf,
+    wait: Wait = False,
     host: Host = "127.0.0.1",
     port: Port = 4843,
 ) -> None:
@@ -90,7 +92,7 @@ def raman(
     simulator = SimRaman(AXIS, via=via.value, host=host, port=port, speed=speed, seed=seed)
     simulator.play(batch.spectra)
     outage = _Outage(fault, fault_after, fault_for)
-    _serve(simulator, {"interval": interval}, outage, simulator.played)
+    _serve(simulator, {"interval": interval}, outage, simulator.played, wait)
 
 
 def tags(
@@ -106,6 +108,7 @@ def tags(
     ] = None,
     fault_after: FaultAfter = 0.0,
     fault_for: FaultFor = math.inf,
+    wait: Wait = False,
     host: Host = "127.0.0.1",
     port: Port = 4844,
 ) -> None:
@@ -124,7 +127,7 @@ def tags(
         await simulator.set_batch(None)
 
     keys = {"interval": interval, "variables": list(CHO_UNITS), "units": CHO_UNITS}
-    _serve(simulator, keys, _Outage(fault, fault_after, fault_for), play)
+    _serve(simulator, keys, _Outage(fault, fault_after, fault_for), play, wait)
 
 
 @dataclass
@@ -160,6 +163,7 @@ def _serve(
     keys: Mapping[str, object],
     outage: _Outage,
     play: Callable[[], Awaitable[None]],
+    wait: bool,
 ) -> None:
     interval = keys["interval"]
     if not (isinstance(interval, float) and 0.01 <= interval <= 86400):
@@ -172,6 +176,8 @@ def _serve(
             own = {"id": f"simulated-{options['kind']}", "driver": simulator.driver}
             remark(f"A simulated instrument is on {simulator.port.address}. Its plant-file entry:")
             print(plant_entry({**own, **options, **keys}), flush=True)
+            if wait:
+                await simulator.port.asked.wait()
             tasks.create_task(outage.strike(simulator))
             await play()
             remark("The batch is over. Its last state stays readable until Ctrl-C.")
