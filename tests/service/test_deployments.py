@@ -12,7 +12,10 @@ def test_model_is_stored_once_under_the_hash_of_its_bytes(service, model):
     first, again = (service.http.post("/models", content=model) for _ in range(2))
     assert (first.status_code, again.status_code) == (201, 200)
     model_id = hashlib.sha256(model).hexdigest()[:12]
-    assert service.items("/models") == [first.json()] == [service.get(f"/models/{model_id}")]
+    assert service.items("/models") == [first.json()]
+    brief, whole = first.json()["targets"], service.get(f"/models/{model_id}")["targets"]
+    assert brief["glucose"].items() < whole["glucose"].items()
+    assert (len(whole["glucose"]["variables"]), "variables" in brief["glucose"]) == (120, False)
     assert service.http.get(f"/models/{model_id}/file").content == model
 
 

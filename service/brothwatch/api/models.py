@@ -25,6 +25,7 @@ from brothwatch_models.validation import explain
 
 router = APIRouter(tags=["models"])
 
+_LONGEST_IN_BRIEF = 12
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -42,16 +43,16 @@ async def upload_model(request: Request, engine: TheEngine, who: Who) -> Respons
     content = await request.body()
     model = await asyncio.to_thread(load_model, content)
     stored, is_new = await engine.writer.run(lambda turn: add_model(turn, who, content, model))
-    return answer(model_json(stored), 201 if is_new else 200)
+    return answer(_in_brief(stored), 201 if is_new else 200)
 
 
 @router.get("/models", response_model=documents.Page[documents.Model])
 async def list_models(
     engine: TheEngine, after: AfterText = None, limit: Limit = DEFAULT_LIMIT
 ) -> Response:
-    """The stored models, by id."""
+    """The stored models by id, with their main figures."""
     models = await engine.read(lambda s: s.records(StoredModel, after=after, limit=limit + 1))
-    return page(models, limit, attrgetter("id"), model_json)
+    return page(models, limit, attrgetter("id"), _in_brief)
 
 
 @router.get("/models/{id}", response_model=documents.Model)
@@ -102,6 +103,18 @@ async def predict(id: str, request: Request, engine: TheEngine) -> Response:
         return answer([_predict(engine, store, id, item) for item in document])
 
     return await engine.read(read)
+
+
+def _in_brief(model: StoredModel) -> dict[str, Any]:
+    return _without_long_lists(model_json(model))
+
+
+def _without_long_lists(document: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_long_lists(each) if isinstance(each, dict) else each
+        for key, each in document.items()
+        if not (isinstance(each, list) and len(each) > _LONGEST_IN_BRIEF)
+    }
 
 
 def _predict(engine: Engine, store: Snapshot, model_id: str, item: Any) -> dict[str, Any]:
