@@ -8,6 +8,7 @@ the same reactor, and its probe sends ten spectra a second. Each size gets a new
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,9 @@ def write_table(path, spectra, count, decimals):
         for row in range(count):
             moment = (first + timedelta(minutes=10 * row)).isoformat()
             print(f"B{row // ROWS_A_BATCH}", moment, texts[row % len(texts)], sep=",", file=file)
+        # Or the service's commits would wait for the disk to take the table.
+        file.flush()
+        os.fsync(file.fileno())
 
 
 class Usage:

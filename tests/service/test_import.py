@@ -13,8 +13,9 @@ from brothwatch.api import bundle
 from brothwatch.cli import main
 from brothwatch.cli.transfer import sending, skimming, sources
 from brothwatch.client import Client, route
+from brothwatch_drivers.formats import read_spectra
 from tests.service.batches import begin
-from tests.service.harness import AXIS, TOKEN, at, spectrum
+from tests.service.harness import AXIS, PLANT, TOKEN, at, spectrum
 
 HOUR = 3600
 ANTIBODY = """
@@ -220,6 +221,20 @@ def test_folders_in_a_folder_are_batches(api, write):
     np.testing.assert_array_equal([m.values for m in found], [spectrum(seed=2), spectrum(seed=10)])
 
 
+def test_instrument_files_bring_their_times_and_settings(start, sqlite_url, data):
+    folder = next((data / "files-wasatch-enlighten").rglob("library"))
+    plant = PLANT.replace("start = 400, stop = 519", "start = 302, stop = 2303")
+    service = start(sqlite_url, plant)
+    service.set_clock(100 * 24 * HOUR)
+    command = ("import", folder, "--instrument", "raman-1", "--batch", "A")
+    assert "no time zone" in run(service, *command)[1]
+    succeed(service, *command, "--timezone", "America/New_York")
+    first, *others = measurements(service, "A", "raman-1")
+    assert (first.time.isoformat(), len(others)) == ("2026-04-06T15:16:50.734046+00:00", 9)
+    assert (first.settings["probe"], first.settings["gain"]) == ("WP-01990", 8.5)
+    np.testing.assert_array_equal(first.values, read_spectra(folder / "Alanine.csv").values[0])
+
+
 def test_file_that_arrives_during_an_import_shifts_no_spectrum(api, write, monkeypatch):
     rows = spectra_table("A")
     write(**{"raman/b": rows[:1] + rows[3:]})
@@ -290,6 +305,7 @@ MISTAKES = [
     ("once for each path", LONG, "", ("--instrument", "raman-1")),
     ("column 'sede'", LONG, "batch,seed\nA,1\n", (*ABOUT, "--conditions", "sede")),
     ("contradicts", LONG, "batch,product\nA,x\nA,y\n", ABOUT),
+    ("spell them alike", LONG, "batch,product\nA,MAB\n", ABOUT),
     ("neither yes nor no", LONG, "batch,good\nA,mostly\n", ABOUT),
     ("--good-labels", LONG, "batch,label\nA,pass\nB,fail\n", ABOUT),
     ("on reactor 'R2'", LONG, "batch,reactor\nA,R2\n", ABOUT),

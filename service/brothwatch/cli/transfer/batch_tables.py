@@ -9,12 +9,20 @@ from brothwatch.cli.transfer.cells import PREFIXES, optional_text
 from brothwatch.cli.transfer.history import History
 from brothwatch.cli.transfer.timing import column_for, dates
 from brothwatch_drivers.formats import Table
-from brothwatch_drivers.formats.names import fold, listed, quoted
+from brothwatch_drivers.formats.names import fold, listed, quoted, split_unit
 from brothwatch_models.errors import InputError
 
 _DATES = {
-    "started_at": ("started_at", "start", "started", "start_time", "start_date", "batch_start"),
-    "ended_at": ("ended_at", "end", "ended", "end_time", "end_date", "batch_end"),
+    "started_at": (
+        "started_at",
+        "start",
+        "started",
+        "begin",
+        "start_time",
+        "start_date",
+        "batch_start",
+    ),
+    "ended_at": ("ended_at", "end", "ended", "stop", "end_time", "end_date", "batch_end"),
 }
 _TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "1", "1.0", "good"), True),
@@ -77,7 +85,7 @@ def _described(history: History, table: Table) -> Iterator[_Column]:
             yield column, field, None, optional_text(table, column)
     for field, usual in _DATES.items():
         for column in table.names:
-            if fold(column).replace(" ", "_") in usual:
+            if fold(split_unit(column)[0]).replace(" ", "_") in usual:
                 yield column, field, None, dates(history, table, column)
     if column := table.find("good"):
         yield column, "good", None, truths(table, column)

@@ -15,7 +15,7 @@ from brothwatch.cli.transfer.stored import DATES, Stored
 from brothwatch.client import route
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.notes import _NEEDED
-from brothwatch_drivers.formats.names import quoted
+from brothwatch_drivers.formats.names import fold, quoted
 from brothwatch_models.errors import InputError
 
 _Body = dict[str, Any]
@@ -32,6 +32,8 @@ class Requests:
 
 
 def checked_requests(history: History, stored: Stored) -> Requests:
+    if not history.exact:
+        _refuse_misspelt_products(history, stored)
     new, additions = [], []
     for name, batch in history.batches.items():
         body = batch | {key: to_text(batch[key]) for key in DATES}
@@ -59,6 +61,20 @@ def _validate(model: type[BaseModel], body: _Body, where: str) -> None:
         raise InputError(f"{where}: {field} is {quoted(str(first['input']))}: {cause}") from None
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _refuse_misspelt_products(history: History, stored: Stored) -> None:
+    """A product selects its models by its exact name."""
+    known = {batch["product"] for batch in stored.batches.values()} - {None}
+    spellings = {fold(product): product for product in known}
+    for name, batch in history.batches.items():
+        if (own := batch.get("product")) and own not in known:
+            usual = spellings.setdefault(fold(own), own)
+            if usual != own:
+                raise InputError(
+                    f"batch {quoted(name)} has the product {quoted(own)}, and another has "
+                    f"{quoted(usual)}: spell them alike"
+                )
 
 
 def _check_batch(name: str, batch: _Body, body: _Body, now: int) -> None:

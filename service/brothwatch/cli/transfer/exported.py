@@ -56,8 +56,7 @@ def _unchanged(folder: Path, name: str, checksum: str) -> Path:
             found = zlib.crc32(block, found)
     if f"crc32:{found:08x}" != checksum:
         raise InputError(
-            f"{file} has been changed or cut short since the export: restore it, or import it as "
-            "a table of your own, with --instrument"
+            f"{file} has been changed or cut short since the export: restore it, or export again"
         )
     return file
 
