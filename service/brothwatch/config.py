@@ -1,5 +1,6 @@
 """The plant file and the environment."""
 
+import logging
 import math
 import tomllib
 from collections import Counter
@@ -18,6 +19,8 @@ from brothwatch_drivers.driver import InstrumentSetup, create_driver
 from brothwatch_models.axis import MAX_AXIS_LENGTH, Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.validation import explain
+
+log = logging.getLogger(__name__)
 
 
 class _Table(BaseModel):
@@ -129,7 +132,12 @@ class _ServiceTable(_Table):
     database: str = "brothwatch.db"
 
 
+class _ScadaTable(_Table):
+    port: Annotated[int, Field(ge=0, le=65535)] = 4840
+
+
 class _PlantFile(_Table):
+    opcua: _ScadaTable | None = None
     service: _ServiceTable = _ServiceTable()
     reactors: list[_ReactorTable] = []
 
@@ -182,6 +190,8 @@ def _build(file: _PlantFile, folder: Path) -> Config:
         Reactor(reactor.id, tuple(instrument(each, reactor.id) for each in reactor.instruments))
         for reactor in file.reactors
     )
+    if file.opcua:
+        log.warning("This version has no SCADA server: nothing listens on port %s", file.opcua.port)
     # A file is found from the plant file, so that the working folder cannot swap the database.
     database = file.service.database.removeprefix("sqlite:///")
     if "://" not in database:

@@ -14,7 +14,7 @@ from brothwatch.config import Config, load_config
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.engine import Engine, running
 from brothwatch.store import Store
-from brothwatch_models.errors import InputError
+from brothwatch_drivers.simulators.ports import listen, url
 
 _SHUTDOWN_GRACE_S = 5
 
@@ -42,7 +42,9 @@ async def serving(
     """Serve until the block ends; then finish what has been accepted, and let go."""
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(Store(config.database)))
-        listener = stack.enter_context(_listen(config.host, config.port))
+        listener = stack.enter_context(listen(config.host, config.port))
+        # Connections inherit this. asyncio sets it only on sockets that it made itself.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # One spectrum is too little work to share out, and idle BLAS threads spin.
         stack.enter_context(threadpool_limits(1))
         read_plant = (lambda: load_config(config.plant_file).plant) if config.plant_file else None
@@ -66,19 +68,7 @@ async def serving(
         host, port = listener.getsockname()[:2]
         task = asyncio.create_task(server.serve([listener]))
         try:
-            yield Service(
-                f"http://{f'[{host}]' if ':' in host else host}:{port}", engine, new_token
-            )
+            yield Service(url("http", host, port), engine, new_token)
         finally:
             server.should_exit = True
             await task
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        raise InputError(
-            f"cannot listen on {host} port {port}: {error.strerror}. Try another --host or --port"
-        ) from None

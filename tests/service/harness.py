@@ -106,7 +106,7 @@ class Caller:
         page = self.get(path, **params)
         items = page["items"]
         while page["next"]:
-            page = self.get(path, **params, after=page["next"])
+            page = self.get(path, **(params | {"after": page["next"]}))
             items += page["items"]
         return items
 

@@ -72,9 +72,9 @@ def test_acknowledging_an_old_excursion_leaves_the_present_one_alone(api):
 def test_delays_run_on_measurement_time_hold_on_bad_input_and_survive_a_restart(service):
     limit(service, on_delay_s=100, off_delay_s=50)
     seen = []
-    steps = [(0, 8), (90, 7), (100, 8), (160, 8), (170, None), (400, 8), (439, 8), (440, 8)]
+    steps = [(0, 8), (90, 7), (100, 8), (160, 8), (170, 0), (400, 8), (439, 8), (440, 8)]
     for second, value in [*steps, (450, 7), (499, 7), (500, 7)]:
-        ph(service, second, value)
+        ph(service, second, value, quality="good" if value else "bad")
         seen.append(states(service))
         if second in (160, 450):
             service.restart()
@@ -278,3 +278,49 @@ def test_condition_follows_the_last_run_that_outlasted_its_delay(abnormal, on_de
         if abnormal[: time + 1][-needed:] == [each] * needed:
             expected = each
         assert condition.active == expected
+
+
+def test_probe_that_comes_and_goes_is_one_alarm_until_it_is_answered(api, model):
+    api.deploy(model)
+    for second in range(10):
+        api.push(second, spectrum() * (second % 2))
+    assert [each["action"] for each in api.get("/alarms/1")["history"]] == [
+        "raised",
+        "returned",
+    ] * 5
+    api.post("/alarms/1/acknowledge")
+    api.push(10, spectrum() * 0)
+    assert kinds(api) == [("instrument_fault", True), ("instrument_fault", False)]
+
+
+def test_instrument_that_is_always_over_age_is_as_good_as_silent(api):
+    for second in (0, 300, 600):
+        api.set_clock(second)
+        api.push(second - 7200)
+    assert kinds(api) == []
+    api.set_clock(601)
+    api.push(601 - 7200)
+    assert kinds(api) == [("silence", True)]
+    api.push(601)
+    assert kinds(api) == [("silence", False)]
+
+
+def test_reading_taken_out_of_service_stays_doubted_when_it_arrives_later(api):
+    limit(api, high=None, low=6)
+    api.post("/instruments/tags-1/out-of-service", reason="in buffer")
+    api.set_clock(300)
+    api.call("POST", "/instruments/tags-1/in-service")
+    assert api.push(290, {"pH": 4}, "tags-1")["variables"]["pH"]["quality"] == "uncertain"
+    assert api.push(300, {"pH": 7}, "tags-1")["variables"]["pH"]["quality"] == "good"
+    assert states(api) == []
+
+
+def test_timers_count_neither_a_long_gap_nor_separate_blips(api):
+    limit(api, on_delay_s=30, off_delay_s=3600)
+    for second in (-90_000, -86_000, -82_000, -78_000):
+        for offset, value in ((0, 8), (10, 8), (20, 7)):
+            ph(api, second + offset, value, quality="uncertain")
+    assert states(api) == []
+    for second, value in ((-50_000, 8), (-49_970, 8), (-40_000, 7), (0, 7)):
+        ph(api, second, value)
+    assert states(api) == ["unacknowledged"]

@@ -51,14 +51,16 @@ def test_import_moves_no_live_value_alarm_or_subscriber_and_comes_back_whole(ser
             "already_stored": len(part),
         }
     service.call("POST", "/batches/old/rescore")
+    assert service.items("/events") == events
     service.restart()
 
     results = service.items("/batches/old/results")
     assert [r["predictions"]["glucose"]["quality"] for r in results[::3]] == ["good", "bad"]
     assert all(each["measurement"]["imported"] for each in results)
-    assert (service.items("/events"), service.items("/alarms")) == (events, [])
+    assert service.items("/alarms") == []
     assert service.get("/instruments/raman-1")["result"] == live["id"]
-    assert not service.push(-450)["late"]
+    newer = service.push(-450)
+    assert (newer["late"], service.get("/instruments/raman-1")["result"]) == (False, newer["id"])
     service.refused(
         409, "POST", "/instruments/raman-1/measurements", {"time": at(-200), "values": [1] * 120}
     )

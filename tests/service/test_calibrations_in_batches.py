@@ -68,6 +68,17 @@ def test_values_are_the_same_live_offline_and_across_restarts(service, differenc
     )
 
 
+def test_live_value_does_not_outlast_its_batch(api, difference_model):
+    api.deploy(difference_model)
+    begin(api)
+    for second, values in enumerate(batch_spectra(20), -20):
+        api.push(second, values)
+    assert api.get("/reactors/R1/latest")["predictions"]["glucose"]["value"] > 2
+    api.post("/batches/B1/end", ended_at=at(-5))
+    begin(api, "B2", -5)
+    assert api.get("/reactors/R1/latest")["predictions"]["glucose"]["quality"] == "bad"
+
+
 def test_late_spectrum_changes_no_baseline(api, difference_model):
     api.deploy(difference_model)
     begin(api)

@@ -76,3 +76,8 @@ def test_check_shows_the_plant_or_one_message(tmp_path, brothwatch):
     absent = brothwatch("check", tmp_path / "absent.toml", check=False)
     assert (absent.returncode, absent.stderr.count("\n")) == (1, 1)
     assert "absent.toml" in absent.stderr
+
+
+def test_table_of_the_scada_server_is_accepted_with_a_warning(tmp_path, caplog):
+    assert load(tmp_path, PH + "[opcua]\nport = 4840").plant.reactors
+    assert "nothing listens on port 4840" in caplog.text

@@ -4,7 +4,7 @@ import pytest
 
 from brothwatch.engine import rebuilding
 from tests.service.batches import START, begin, course, feed, process_alarms, trajectory_file
-from tests.service.harness import at, eventually
+from tests.service.harness import at, eventually, spectrum
 from tests.service.test_trajectories import UPSET, hour, offline, without_model
 
 
@@ -145,3 +145,55 @@ def test_old_batch_is_scored_with_the_current_models_on_request(api):
     assert trajectories(api) == on_time(UPSET)
     assert {each["revision"] for each in api.items("/batches/B1/results")} == {2}
     assert (api.get("/batches/B1")["monitored"], process_alarms(api)) == (True, [])
+    assert api.events("revision") == [
+        {"reactor": "R1", "batch": "B1", "results": 16, "from": hour(0), "to": hour(15)}
+    ]
+    api.post("/batches/B1/rescore", models="original")
+    assert [each["trajectory"] for each in api.items("/batches/B1/results")] == [None] * 16
+    assert [each["action"] for each in api.items("/batches/B1/changes")][1:] == ["rescore"] * 4
+
+
+@pytest.fixture
+def stalled(monkeypatch):
+    """Holds rebuilds after their first four measurements, until it is called."""
+    monkeypatch.setattr(rebuilding, "_AT_ONCE", 4)
+    advance = rebuilding.advance
+    monkeypatch.setattr(rebuilding, "advance", lambda *_: False)
+
+    def go_on(service):
+        monkeypatch.setattr(rebuilding, "advance", advance)
+        service.run(service.engine.catch_up())
+
+    return go_on
+
+
+def test_slow_instruments_excursion_behind_a_rebuild_is_not_lost(api, model, stalled):
+    api.deploy(model)
+    api.post("/limits", reactor="R1", name="glucose", high=4)
+    feed(api, course(1))
+    begin(api)
+    api.push(START + 3600, spectrum(4.6))
+    stalled(api)
+    assert [(each["kind"], each["state"]) for each in api.items("/alarms")] == [
+        ("high", "unacknowledged")
+    ]
+
+
+def test_limit_removed_during_a_rebuild_raises_nothing(api, stalled):
+    api.post("/limits", reactor="R1", name="pH", high=6)
+    feed(api, course(1))
+    begin(api)
+    api.call("DELETE", "/limits/1")
+    stalled(api)
+    assert api.items("/alarms") == []
+
+
+def test_rebuild_brings_back_no_alarm_of_an_instrument_since_taken_out(api, model):
+    api.deploy(model)
+    begin(api)
+    for second in range(-3, 0):
+        api.push(second, spectrum(20))
+    api.post("/instruments/raman-1/out-of-service", reason="fouled")
+    api.call("POST", "/instruments/raman-1/in-service")
+    api.call("POST", "/batches/B1/rescore")
+    assert [each["state"] for each in api.items("/alarms")] == ["normal"]

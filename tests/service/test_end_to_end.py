@@ -108,13 +108,14 @@ def test_kill_9_loses_nothing_that_was_answered(database, plant_file, model):
         answered += [service.push(number, spectrum(seed=number)) for number in unanswered]
         stored = service.items("/reactors/R1/results")
         last = service.get("/service")["event_id"]
+        every_event = service.items("/events")
         with service.stream(f"after={heard[-1]['id']}") as socket:
             while heard[-1]["id"] < last:
                 heard.append(receive(socket))
 
     assert stored == sorted(answered, key=lambda each: each["time"])
     assert [each["time"] for each in stored] == [at(n) for n in range(len(stored))]
-    assert [event["id"] for event in heard] == list(range(1, last + 1))
+    assert heard == [event for event in every_event if event["id"] <= last]
     told = [event["data"] for event in heard if event["type"] == "result"]
     assert told == sorted(stored, key=lambda each: each["id"])
 

@@ -137,7 +137,7 @@ def test_batch_tag_starts_and_ends_batches_when_it_changes(service):
     assert tag(25, "B2")[1] == ("B2", at(20), at(21))
     service.post("/batches", id="by hand", reactor="R1")
     assert tag(30, None)[2] == ("by hand", at(25), None)
-    assert len(tag(40, "B1")) == 3
+    assert tag(40, "B1")[2:] == [("by hand", at(25), None)]
     (alarm,) = service.items("/alarms", kind="unreadable")
     assert "already exists" in alarm["message"]
     tag(50, "B3")

@@ -18,8 +18,8 @@ def test_no_after_is_now_and_zero_is_the_beginning(service):
     service.restart()
     with service.stream() as from_now, service.stream("after=0") as from_start:
         new = service.push(0)
-        assert receive(from_now) == {"id": 2, "type": "result", "data": new}
-        assert [receive(from_start)["data"] for _ in range(2)] == [old, new]
+        assert receive(from_now)["data"] == new
+        assert [receive(from_start, "result")["data"] for _ in range(2)] == [old, new]
 
 
 def test_catching_up_joins_the_live_events_without_gap_or_repeat(service):
@@ -27,7 +27,8 @@ def test_catching_up_joins_the_live_events_without_gap_or_repeat(service):
     service.restart()
     with service.stream("after=3") as socket:
         push_many(service, range(-1000, -300))
-        assert [receive(socket)["id"] for _ in range(1397)] == list(range(4, 1401))
+        times = [receive(socket, "result")["data"]["time"] for _ in range(1397)]
+    assert times == [at(second) for second in range(-1697, -300)]
 
 
 def test_reactor_filter(api):
@@ -43,6 +44,23 @@ def test_position_ahead_of_the_feed_closes_with_4410(service):
         receive(socket)
     assert closed.value.rcvd.code == 4410
     service.refused(410, "GET", "/events?after=2")
+
+
+def test_position_lost_in_a_restore_closes_with_4410_however_the_feed_grows(
+    sqlite_url, start, tmp_path
+):
+    service, file = start(sqlite_url), tmp_path / "test.db"
+    service.push(-100)
+    service.stop()
+    backup = file.read_bytes()
+    service.start().push(-99)
+    lost = service.get("/service")["event_id"]
+    service.stop()
+    file.write_bytes(backup)
+    service.now += 1_000_000
+    push_many(service.start(), range(50))
+    service.refused(410, "GET", f"/events?after={lost}")
+    assert len(service.items("/events", after=1)) == 51
 
 
 def test_pruned_position_closes_with_4410(service):

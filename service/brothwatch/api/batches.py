@@ -21,8 +21,14 @@ router = APIRouter(tags=["batches"])
 
 async def _change(engine: Engine, command: Callable[[Turn], Batch], status: int = 200) -> Response:
     """Answer once the results that the change touches have been rebuilt."""
-    batch = await engine.writer.run(command)
-    await engine.catch_up(batch.reactor)
+
+    def change(turn: Turn) -> tuple[Batch, set[str]]:
+        earlier = set(turn.scope(REBUILDS))
+        batch = command(turn)
+        return batch, {batch_scope(batch), *(turn.scope(REBUILDS).keys() - earlier)}
+
+    batch, rebuilds = await engine.writer.run(change)
+    await engine.catch_up(rebuilds)
     return answer(batch_json(batch), status)
 
 
@@ -115,8 +121,8 @@ async def rescore_batch(
     id: str, engine: TheEngine, who: Who, body: bodies.Rescoring | None = None
 ) -> Response:
     """Score a batch's measurements again. Results that differ get a new revision."""
-    current = body is not None and body.models == "current"
-    return await _change(engine, lambda turn: batches.rescore(turn, who, id, current))
+    models = body.models if body else None
+    return await _change(engine, lambda turn: batches.rescore(turn, who, id, models))
 
 
 @router.get("/batches/{id}/changes", response_model=documents.Page[documents.Change])

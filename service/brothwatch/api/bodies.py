@@ -75,8 +75,10 @@ class Reason(BaseModel):
 class Rescoring(BaseModel):
     model_config = example(models="current")
 
-    models: Literal["original", "current"] = Field(
-        "original", description="The deployments that met each measurement, or those in force now."
+    models: Literal["original", "current"] | None = Field(
+        None,
+        description="The deployments that met each measurement, or those in force now. Left out: "
+        "as last time.",
     )
 
 

@@ -479,12 +479,15 @@ class Event(Document):
     id: int = shown(1290)
     type: Literal[
         "result",
+        "revision",
+        "restart",
         "alarm",
         "limit",
         "note",
         "sample",
         "batch",
         "deployment",
+        "drift",
         "gap",
         "staleness",
         "health",

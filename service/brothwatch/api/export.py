@@ -29,7 +29,7 @@ class _Group(NamedTuple):
 
 async def results_csv(engine: Engine, span: Span) -> AsyncIterator[str]:
     """The results stored when this is called, read a page at a time."""
-    groups, last = await engine.read(
+    groups, last = await engine.read_much(
         lambda s: (_groups(engine, s, span), s.last_id("measurements"))
     )
     position: tuple[int, int] | None = None

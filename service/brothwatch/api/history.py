@@ -78,7 +78,7 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
             results = all_results(store, engine.library, span)
             return answer({"series": trends(results, name or (), points)})
 
-        return await engine.read(read)
+        return await engine.read_much(read)
 
     @router.get(
         f"/{resource}/{{id}}/results.csv",

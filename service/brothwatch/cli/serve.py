@@ -1,6 +1,7 @@
 """`brothwatch serve`."""
 
 import asyncio
+import gc
 import os
 import sys
 from dataclasses import replace
@@ -62,6 +63,8 @@ def serve(
             print(f"Database: {service.engine.store.name}", file=sys.stderr)
             if not settings.plant.reactors:
                 print("There are no reactors: name a plant file with --config", file=sys.stderr)
+            # What is loaded by now stays, and a collection that walked it would stall for 60 ms.
+            gc.freeze()
             await asyncio.Event().wait()
 
     run_until_stopped(run())

@@ -35,7 +35,9 @@ async def narrate(feed: Feed, batches: Mapping[str, Truth]) -> None:
             elif printed.get(data["batch"]) != hour // _HOURS_BETWEEN_LINES:
                 printed[data["batch"]] = hour // _HOURS_BETWEEN_LINES
                 truth = {name: np.interp(hour, run.hours, v) for name, v in run.truth.items()}
-                line = "  ".join(_cell(*each, truth) for each in data["predictions"].items())
+                line = "  ".join(
+                    _cell(name, each, truth) for name, each in data["predictions"].items()
+                )
             else:
                 continue
             print(f"{data['reactor']} {data['batch']:19} {hour:3.0f} h  {line}", flush=True)

@@ -46,16 +46,17 @@ def admit_pushed(
     `taken` holds those of the times that the instrument already has. A refusal changes nothing.
     """
     admitted: dict[int, New | Header] = {}
-    for measurement in measurements:
-        time = time_of(measurement, received_at)
+    times = [time_of(each, received_at) for each in measurements]
+    known = {each.time: each for each in turn.store.at_times(instrument, taken.intersection(times))}
+    values = turn.store.values([each.id for each in known.values()]) if known else {}
+    for time, measurement in zip(times, measurements, strict=True):
         refuse_future("the time", time, received_at)
         earlier = admitted.get(time)
         if isinstance(earlier, New):
             same = _equal(measurement, Values(earlier.measurement.values, earlier.measurement.dark))
-        elif time in taken:
-            stored = [each for each in turn.store.stamped(instrument, time) if each.time == time]
-            same = _repeated(turn, measurement, stored) is not None
-            admitted[time] = stored[0]
+        elif header := known.get(time):
+            same = header.axis == measurement.axis.digest and _equal(measurement, values[header.id])
+            admitted[time] = header
         else:
             same = True
             admitted[time] = New(measurement, time)

@@ -6,6 +6,7 @@ Only a change of the tag acts, so that it does not undo what an operator has cor
 from brothwatch.engine import batches
 from brothwatch.engine.alarms.instruments import on_unreadable
 from brothwatch.engine.clock import CLOCK_TOLERANCE
+from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.names import check_id
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn, instrument_scope
@@ -38,8 +39,11 @@ def _act(
     if last and last.id == batch_id:
         batches.amend(turn, who, last.id, {"ended_at": None}, "the batch tag names it again")
         return
+    # Before anything ends: a tag that cannot be followed must not leave the reactor unwatched.
+    if batch_id is not None and turn.store.records(Batch, id=check_id(batch_id)):
+        raise ConflictError(f"batch {batch_id!r} already exists: give the new one another id")
     # An empty tag ends only the batch that it named, and not one that somebody started by hand.
     if last and last.ended_at is None and (batch_id is not None or last.id == before):
         batches.end(turn, who, last.id, time)
     if batch_id is not None:
-        batches.start(turn, who, Batch(0, check_id(batch_id), reactor, time))
+        batches.start(turn, who, Batch(0, batch_id, reactor, time))

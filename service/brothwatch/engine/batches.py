@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine import rebuilding
+from brothwatch.engine import drift, rebuilding
 from brothwatch.engine.alarms import lifecycle
+from brothwatch.engine.alarms.coverage import close_orphans
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
 from brothwatch.engine.following import checkpoint_name
@@ -88,12 +89,14 @@ def amend(
     return _change(turn, who, old, new, action, reason)
 
 
-def rescore(turn: Turn, who: str, batch_id: str, with_current_models: bool) -> Batch:
-    """Score a batch again: by the deployments that met it, or by those in force now."""
+def rescore(turn: Turn, who: str, batch_id: str, models: str | None) -> Batch:
+    """Score a batch again: by the deployments that met it, by the current ones, or as before."""
     batch = find_batch(turn.store, batch_id)
-    if with_current_models:
-        batch = replace(batch, scored_as_of=turn.state.last_measurement + 1)
-        _save(turn, who, batch, "score with the current models", None)
+    if models is not None:
+        as_of = turn.state.last_measurement + 1 if models == "current" else 0
+        batch = replace(batch, scored_as_of=as_of)
+    turn.store.change(batch, action="rescore", who=who, at=turn.now)
+    turn.state.load_batches(turn.store)
     rebuilding.rebuild(turn, batch)
     return batch
 
@@ -106,15 +109,20 @@ def _change(
     if old and old.id != new.id:
         lifecycle.rename_batch(turn, old.id, new.id)
     _settle_alarms(turn, new)
-    if old is None or _needs_rebuild(old, new):
+    close_orphans(turn, new.reactor, f"it does not apply since batch {new.id} changed")
+    if old is None or _needs_rebuild(turn, old, new):
         rebuilding.rebuild(turn, new)
     if old and not old.voided:
         _release_lost_time(turn, old, new)
+    if old and old.ended_at is None and new.ended_at is not None:
+        drift.review(turn, new)
     return new
 
 
-def _needs_rebuild(old: Batch, new: Batch) -> bool:
-    """An earlier end only takes measurements away, and what came before it stands."""
+def _needs_rebuild(turn: Turn, old: Batch, new: Batch) -> bool:
+    """An earlier end only takes measurements away: all but a summary that counted them stands."""
+    if old.ended_at != new.ended_at and drift.counted_beyond_end(turn, new):
+        return True
     longer = old.ended_at is not None and (new.ended_at is None or new.ended_at > old.ended_at)
     return longer or any(
         getattr(old, k) != getattr(new, k) for k in ("product", "started_at", "voided")

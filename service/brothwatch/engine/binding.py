@@ -63,7 +63,9 @@ def bind(turn: Turn, model: Model, wish: Wish) -> Binding:
         instruments = list(dict.fromkeys(each.instrument or "" for each in inputs))
 
     settings: dict[str, Any] = {"instruments": instruments}
-    if not isinstance(model, Calibration):
+    if isinstance(model, Calibration):
+        settings["looks_back"] = model.looks_back
+    else:
         settings["inputs"] = [each._asdict() for each in inputs]
         settings["blank"] = model.no_output([])
         settings["time_unit_s"] = unit_seconds(model.time_unit, wish.interval_s)

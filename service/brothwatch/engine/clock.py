@@ -55,7 +55,7 @@ def parse_time(text: object) -> datetime:
         raise InputError(
             f"the time {text!r} has no time zone: end it with Z for UTC, or an offset like +01:00"
         )
-    if not 1970 <= moment.year < 3000:
+    if not (1970 <= moment.year < 3000 and moment >= _EPOCH):
         raise InputError(f"the time {text!r} is outside the years 1970 to 2999: check the clock")
     return moment
 

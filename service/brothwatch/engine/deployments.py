@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine.alarms.lifecycle import close_marked, deployment_mark
+from brothwatch.engine.alarms.coverage import close_orphans
 from brothwatch.engine.binding import Wish, bind
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
@@ -67,6 +67,7 @@ def deploy(turn: Turn, who: str, wish: Wish) -> Deployment:
         _refuse_unlike(find_deployment(turn.store, wish.replaces), deployment)
         end(turn, who, wish.replaces)
     _save(turn, who, deployment, "deploy")
+    close_orphans(turn, deployment.reactor, f"deployment {deployment.id} took over")
     return deployment
 
 
@@ -79,7 +80,7 @@ def end(turn: Turn, who: str, deployment_id: int) -> Deployment:
         )
     ended = replace(deployment, ended_at=turn.now, last_measurement=turn.state.last_measurement)
     _save(turn, who, ended, "end")
-    close_marked(turn, deployment_mark(ended), f"deployment {ended.id} ended")
+    close_orphans(turn, ended.reactor, f"deployment {ended.id} ended")
     return ended
 
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from brothwatch.engine import access, freshness, rebuilding
-from brothwatch.engine.alarms import instruments, lifecycle
-from brothwatch.engine.clock import Clock, system_clock
+from brothwatch.engine.alarms import coverage, instruments, lifecycle
+from brothwatch.engine.clock import Clock, system_clock, to_text
 from brothwatch.engine.errors import ConflictError, OverloadedError
 from brothwatch.engine.feed import Feed
 from brothwatch.engine.ingest import Delivery
@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _TICK_S = 0.5
+# Quicker than events can come, and slow enough that ids stay exact in JavaScript.
+_MICROSECONDS_AN_EVENT = 10
+_MOST_LONG_READS = 128
 
 
 class Engine:
@@ -43,6 +46,7 @@ class Engine:
         self.jobs = Jobs(store.url, self.writer, clock)
         self.pollers = Pollers(self.writer, clock)
         self._read_plant, self._adopting = read_plant, asyncio.Lock()
+        self._long_reads, self._reading_much = 0, asyncio.Semaphore(2)
         self._principals: dict[str, Principal] = {}
 
     async def set_up_access(self, admin_token: str | None) -> str | None:
@@ -87,14 +91,32 @@ class Engine:
 
         return await asyncio.to_thread(ask)
 
+    async def read_much(self, question: Callable[[Snapshot], T]) -> T:
+        """`read` for what may take seconds. Few run at once, so that quick reads never wait."""
+        if self._long_reads >= _MOST_LONG_READS:
+            raise OverloadedError(f"{self._long_reads} long reads are waiting")
+        self._long_reads += 1
+        try:
+            async with self._reading_much:
+                return await self.read(question)
+        finally:
+            self._long_reads -= 1
+
     async def tick(self) -> None:
         """Act on what the passing of time alone has changed."""
         await self.writer.run(_review)
 
-    async def catch_up(self, reactor: str | None = None) -> None:
-        """Return when no rebuild of a reactor, or of any, is left."""
-        while await self.writer.run(lambda turn: rebuilding.advance(turn, reactor)):
+    async def catch_up(self, names: Collection[str] | None = None) -> None:
+        """Return when the rebuilds named, or all, are done."""
+        while await self.writer.run(lambda turn: rebuilding.advance(turn, names)):
             pass
+
+
+def _announce_restart(turn: Turn) -> None:
+    """Number events on from the clock, so that a restored database never reuses an id it lost."""
+    if turn.state.last_event:
+        turn.state.last_event = max(turn.state.last_event, turn.now // _MICROSECONDS_AN_EVENT)
+        turn.emit("restart", None, {"time": to_text(turn.now)})
 
 
 def _review(turn: Turn) -> None:
@@ -103,6 +125,8 @@ def _review(turn: Turn) -> None:
     for instrument in turn.state.plant.instruments.values():
         freshness.review(turn, instrument)
         instruments.on_tick(turn, instrument)
+    for reactor in turn.state.plant.reactors:
+        coverage.on_tick(turn, reactor.id)
     instruments.withdraw_departed(turn)
     lifecycle.expire_shelves(turn)
 
@@ -128,6 +152,7 @@ async def running(
     engine = Engine(store, clock, read_plant)
     chores: list[asyncio.Task[None]] = []
     try:
+        await engine.writer.run(_announce_restart)
         await engine.adopt("service", plant)
         await engine.tick()
         chores += (asyncio.create_task(_repeat(each)) for each in (engine.tick, engine.catch_up))

@@ -1,8 +1,13 @@
 """How far an instrument's newest measurement still stands for now."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from brothwatch.engine.clock import SECOND, to_text
 from brothwatch.engine.plant import Instrument
+from brothwatch.engine.results import was_left_out
 from brothwatch.engine.state import Turn, instrument_scope
+from brothwatch.store.records import Header
 from brothwatch_models.quality import Quality
 
 # A stale value is `uncertain`. At this many times the instrument's `max_age` it is `bad`.
@@ -32,3 +37,17 @@ def review(turn: Turn, instrument: Instrument) -> None:
             "age_s": (turn.now - newest.time) / SECOND,
         }
         turn.emit("staleness", instrument.reactor, data)
+
+
+def note_left_out(
+    turn: Turn, header: Header, previous: Header | None, variables: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Keep, for each variable that the newest measurement says nothing of, where it last stood."""
+    scope = instrument_scope(header.instrument)
+    before = turn.scope(scope).get("left_out", {})
+    last = {"since": (previous or header).time, "result": previous and previous.id}
+    now = {
+        n: before.get(n, last) for n, served in variables.items() if was_left_out(header, served)
+    }
+    if now != before:
+        turn.remember(scope, "left_out", now or None)

@@ -14,6 +14,8 @@ from brothwatch_drivers.driver import Health
 
 Trouble = Literal["failures", "bad_measurements", "gaps", "unreadable"]
 
+_SPELLS_KEPT = 20
+
 
 def health_json(
     instrument: Instrument, checkpoints: Mapping[str, Any], stored: StoredInstrument | None
@@ -68,8 +70,20 @@ def set_fault(turn: Turn, instrument: Instrument, fault: str | None) -> None:
         _tell(turn, instrument)
 
 
+def why_out_of_service(turn: Turn, instrument: str, time: int) -> str | None:
+    """The reason, if the instrument is out of service, or was at the time of a measurement."""
+    if reason := turn.state.out_of_service(instrument):
+        return reason
+    for start, end, why in turn.scope(instrument_scope(instrument)).get("spells_out", ()):
+        if start <= time < end:
+            return str(why)
+    return None
+
+
 def take_out_of_service(turn: Turn, who: str, instrument: Instrument, reason: str) -> None:
     """From now on its values are never `good`, and it raises no alarm."""
+    if not turn.state.out_of_service(instrument.id):
+        turn.remember(instrument_scope(instrument.id), "taken_out_at", turn.now)
     _save(turn, who, instrument, reason, "take out of service", reason)
     for alarm in list(turn.state.alarms.values()):
         if alarm.instrument == instrument.id and alarm.kind in lifecycle.INSTRUMENT_ALARMS:
@@ -81,6 +95,9 @@ def return_to_service(turn: Turn, who: str, instrument: Instrument, reason: str 
     if not turn.state.out_of_service(instrument.id):
         raise ConflictError(f"instrument {instrument.id!r} is in service: there is nothing to do")
     scope = instrument_scope(instrument.id)
+    known = turn.scope(scope)
+    spell = [known["taken_out_at"], turn.now, turn.state.out_of_service(instrument.id)]
+    turn.remember(scope, "spells_out", [*known.get("spells_out", ()), spell][-_SPELLS_KEPT:])
     turn.remember(scope, "fault", None)
     turn.remember(scope, "expected_since", turn.now)
     _save(turn, who, instrument, None, "return to service", reason)

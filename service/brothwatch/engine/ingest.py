@@ -1,9 +1,9 @@
 """The way of one measurement: admit, store, score, judge, tell."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -20,8 +20,9 @@ from brothwatch.engine import (
 from brothwatch.engine.admission import New
 from brothwatch.engine.alarms import instruments, lifecycle
 from brothwatch.engine.alarms.conditions import Moment
+from brothwatch.engine.applied import Lane
 from brothwatch.engine.plant import Instrument
-from brothwatch.engine.state import Turn, batch_at, batch_scope
+from brothwatch.engine.state import Turn, batch_at, instrument_scope
 from brothwatch.store.records import Header, Values
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.errors import InputError
@@ -46,7 +47,7 @@ def ingest(turn: Turn, deliveries: Sequence[Delivery]) -> list[list[bytes] | Inp
         if polled:
             (measurement,) = measurements
             entry = admission.admit_polled(turn, instrument.id, measurement, received_at)
-            answers.append([_answer(turn, delivery, entry, taken[instrument.id])])
+            answers.append(_answers(turn, delivery, [entry], taken[instrument.id]))
             continue
         try:
             admitted = admission.admit_pushed(
@@ -55,10 +56,9 @@ def ingest(turn: Turn, deliveries: Sequence[Delivery]) -> list[list[bytes] | Inp
         except InputError as refusal:
             answers.append(refusal)
             continue
-        by_time = {
-            time: _answer(turn, delivery, admitted[time], taken[instrument.id])
-            for time in sorted(admitted)
-        }
+        times = sorted(admitted)
+        in_order = _answers(turn, delivery, [admitted[t] for t in times], taken[instrument.id])
+        by_time = dict(zip(times, in_order, strict=True))
         answers.append([by_time[admission.time_of(each, received_at)] for each in measurements])
     for instrument in {each.instrument.id: each.instrument for each in deliveries}.values():
         freshness.review(turn, instrument)
@@ -78,9 +78,20 @@ def _times_taken(turn: Turn, deliveries: Sequence[Delivery]) -> dict[str, set[in
     )
 
 
-def _answer(turn: Turn, delivery: Delivery, entry: New | Header, taken: set[int]) -> bytes:
-    if isinstance(entry, Header):
-        return orjson.dumps(results.read_results(turn.store, turn.state.library, [entry])[0])
+def _answers(
+    turn: Turn, delivery: Delivery, entries: Sequence[New | Header], taken: set[int]
+) -> list[bytes]:
+    repeats = [each for each in entries if isinstance(each, Header)]
+    stored = iter(results.read_results(turn.store, turn.state.library, repeats))
+    return [
+        orjson.dumps(next(stored))
+        if isinstance(each, Header)
+        else _take(turn, delivery, each, taken)
+        for each in entries
+    ]
+
+
+def _take(turn: Turn, delivery: Delivery, entry: New, taken: set[int]) -> bytes:
     taken.add(entry.time)
     state, instrument = turn.state, delivery.instrument
     if instrument.settings:
@@ -88,31 +99,36 @@ def _answer(turn: Turn, delivery: Delivery, entry: New | Header, taken: set[int]
         entry = entry._replace(measurement=replace(entry.measurement, settings=settings))
     stored = store_measurement(turn, instrument.id, instrument.reactor, entry, delivery.received_at)
     header = stored.header
+    previous = turn.newest(instrument.id)
     if not header.late:
         gaps.check_counter(turn, instrument, header)
         state.newest[instrument.id] = header
 
     batch = batch_at(state.batches[header.reactor], header.time)
-    waiting = rebuilding.is_ahead(turn, batch, header.time)
-    deployments = state.in_force[header.reactor]
-    scored = scoring.score(turn, stored, batch, deployments, "waiting" if waiting else "live")
+    lane: Lane = "waiting" if rebuilding.is_ahead(turn, batch, header.time) else "live"
+    scored = scoring.score(turn, stored, batch, state.in_force[header.reactor], lane)
     scoring.keep(turn, header, scored)
     answer = orjson.dumps(scored.result)
     turn.emit("result", header.reactor, answer)
 
+    variables = scored.result["variables"]
+    if variables and not header.late:
+        freshness.note_left_out(turn, header, previous, variables)
     if not header.late and not header.out_of_service:
         moment = Moment(header.time, batch, header.id)
-        health.set_fault(turn, instrument, _reported_fault(header) or scored.fault)
+        health.set_fault(turn, instrument, _reported_fault(header, variables) or scored.fault)
         instruments.on_measurement(turn, instrument, moment, entry.clock_fault)
         for source, finding in scored.findings:
-            if not (waiting and batch and source.scope == batch_scope(batch)):
+            if not rebuilding.takes_over(turn, source, finding, moment):
                 lifecycle.judge(turn, source, finding, moment)
         if instrument.note_rules:
             tag_notes.on_result(turn, instrument, header.time, scored.result)
     return answer
 
 
-def _reported_fault(header: Header) -> str | None:
+def _reported_fault(header: Header, variables: Mapping[str, Mapping[str, Any]]) -> str | None:
+    if variables and all(results.was_left_out(header, each) for each in variables.values()):
+        return "the measurement has no values"
     if header.details is None:
         return None
     if header.quality == "bad":
@@ -132,7 +148,7 @@ def store_measurement(
     quality, reasons = measurement.quality, list(measurement.reasons)
     if quality != "good" and not reasons:
         reasons = [f"the instrument calls the measurement {quality}"]
-    if idle := None if imported else state.out_of_service(instrument):
+    if idle := None if imported else health.why_out_of_service(turn, instrument, new.time):
         quality, reasons = worst(quality, "uncertain"), [f"out of service: {idle}", *reasons]
     details = {
         "reasons": reasons,
@@ -140,9 +156,14 @@ def store_measurement(
         "variable_quality": dict(measurement.variable_quality),
         "out_of_service": bool(idle),
     }
-    newest = None if imported else turn.newest(instrument)
-    state.last_time[instrument] = max(turn.last_time(instrument), new.time)
+    newest, last_time = turn.newest(instrument), turn.last_time(instrument)
+    late = not imported and newest is not None and new.time < newest.time
+    state.last_time[instrument] = max(last_time, new.time)
     state.last_measurement += 1
+    if imported and newest:
+        turn.remember(instrument_scope(instrument), "live", newest.id)
+    elif not imported and not late and new.time < last_time:
+        turn.remember(instrument_scope(instrument), "live", state.last_measurement)
     header = Header(
         id=state.last_measurement,
         instrument=instrument,
@@ -152,7 +173,7 @@ def store_measurement(
         instrument_time=new.instrument_time,
         axis=axis.digest,
         counter=measurement.counter,
-        late=newest is not None and new.time < newest.time,
+        late=late,
         imported=imported,
         quality=quality,
         details={name: detail for name, detail in details.items() if detail} or None,

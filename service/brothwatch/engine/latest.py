@@ -9,11 +9,12 @@ from brothwatch.engine.following import NO_BATCH
 from brothwatch.engine.health import health_json
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Reactor
+from brothwatch.engine.precedence import at_work
 from brothwatch.engine.results import add_output, read_results
-from brothwatch.engine.scoring import at_work, no_output
-from brothwatch.engine.state import instrument_scope
+from brothwatch.engine.scoring import no_output
+from brothwatch.engine.state import instrument_scope, live_header
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Batch, Deployment, Span, StoredInstrument
+from brothwatch.store.records import Batch, Deployment, Header, StoredInstrument
 from brothwatch_models.quality import Quality, worst
 
 
@@ -22,61 +23,84 @@ class Newest:
 
     def __init__(self, store: Snapshot, library: Library, instrument: Instrument, now: int) -> None:
         self.instrument = instrument
-        self.header = store.live(Span(instrument.reactor, instrument.id))
+        header = live_header(store, instrument.id)
+        self.header = header if header and header.reactor == instrument.reactor else None
         self.result = read_results(store, library, [self.header])[0] if self.header else None
         self.axis = instrument.axis or (self.header and library.axis(store, self.header.axis))
         checkpoints = store.states(instrument_scope(instrument.id))
         stored = store.record(StoredInstrument, id=instrument.id)
         self.report = health_json(instrument, checkpoints, stored)
-        self.age = None if self.header is None else max(now - self.header.time, 0)
-        self.quality: Quality = "bad"
-        self.reasons = ["the instrument has sent no measurement yet"]
-        if self.age is not None:
-            self.quality = freshness.quality_by_age(instrument, self.age)
-            limit = f"{instrument.max_age / SECOND:g} s allowed"
-            stale = f"stale: {self.age / SECOND:.0f} s old, {limit}"
-            self.reasons = [] if self.quality == "good" else [stale]
+        self._now, self._doubts = now, []
         said = checkpoints.get("health", {}).get("health") if instrument.poller else None
         if self.report["out_of_service"]:
-            self._doubt(self.report["message"])
+            self._doubts = [self.report["message"]]
         elif said not in (None, "normal", "maintenance_required"):
-            self._doubt(f"the instrument's health is {said}")
+            self._doubts = [f"the instrument's health is {said}"]
+        self._variables = {
+            name: (served, self.header)
+            for name, served in (self.result or {}).get("variables", {}).items()
+        }
+        # A variable that the newest measurement left out stands as it was last given.
+        for name, last in checkpoints.get("left_out", {}).items():
+            if (
+                name in self._variables
+                and last["result"]
+                and (given := store.header(last["result"]))
+            ):
+                served = read_results(store, library, [given])[0]["variables"].get(name)
+                if served and given.reactor == instrument.reactor:
+                    self._variables[name] = (served, given)
 
-    def _doubt(self, reason: str) -> None:
-        self.quality = worst(self.quality, "uncertain")
-        self.reasons.append(reason)
-
-    def stamp(self) -> dict[str, Any]:
+    def _standing(self, header: Header | None) -> dict[str, Any]:
+        """How far a measurement stands for now."""
+        age = None if header is None else max(self._now - header.time, 0)
+        quality: Quality = "bad"
+        reasons = ["the instrument has sent no measurement yet"]
+        if age is not None:
+            quality = freshness.quality_by_age(self.instrument, age)
+            stale = (
+                f"stale: {age / SECOND:.0f} s old, {self.instrument.max_age / SECOND:g} s allowed"
+            )
+            reasons = [] if quality == "good" else [stale]
         return {
-            "measured_at": self.result["time"] if self.result else None,
-            "age_s": None if self.age is None else self.age / SECOND,
+            "quality": worst(quality, "uncertain") if self._doubts else quality,
+            "reasons": [*reasons, *self._doubts],
+            "measured_at": to_text(header.time) if header else None,
+            "age_s": None if age is None else age / SECOND,
         }
 
-    def aged(self, served: Mapping[str, Any], blank: Mapping[str, Any]) -> dict[str, Any]:
-        """A value of the newest result as it stands now. `blank` overwrites an expired one."""
+    def aged(
+        self, served: Mapping[str, Any], blank: Mapping[str, Any], header: Header | None
+    ) -> dict[str, Any]:
+        """A value of a measurement as it stands now. `blank` overwrites an expired one."""
+        standing = self._standing(header)
         return {
             **served,
-            **(blank if self.quality == "bad" else {}),
-            "quality": worst(served["quality"], self.quality),
-            "reasons": list(dict.fromkeys([*self.reasons, *served["reasons"]])),
+            **(blank if standing["quality"] == "bad" else {}),
+            **standing,
+            "quality": worst(served["quality"], standing["quality"]),
+            "reasons": list(dict.fromkeys([*standing["reasons"], *served["reasons"]])),
             "instrument": self.instrument.id,
-            **self.stamp(),
         }
 
     def to_json(self) -> dict[str, Any]:
-        variables = self.result["variables"] if self.result else {}
+        header, standing = self.header, self._standing(self.header)
+        failed = self.report["health"] == "failure" and not self._doubts
         return {
             "id": self.instrument.id,
             "reactor": self.instrument.reactor,
             "driver": self.instrument.driver,
             **self.report,
-            **self.stamp(),
+            **standing,
             "max_age_s": self.instrument.max_age / SECOND,
-            "quality": worst(self.quality, self.header.quality if self.header else "bad"),
-            "reasons": self.reasons + (self.header.detail("reasons", []) if self.header else []),
-            "result": self.header.id if self.header else None,
+            "quality": "bad"
+            if failed or not header
+            else worst(standing["quality"], header.quality),
+            "reasons": standing["reasons"] + (header.detail("reasons", []) if header else []),
+            "result": header.id if header else None,
             "variables": {
-                name: self.aged(served, {"value": None}) for name, served in variables.items()
+                name: self.aged(served, {"value": None}, given)
+                for name, (served, given) in self._variables.items()
             },
         }
 
@@ -101,7 +125,7 @@ def latest(store: Snapshot, library: Library, reactor: Reactor, now: int) -> dic
         "outcome": {},
         "instruments": [each.to_json() for each in newest.values()],
     }
-    for deployment, names in at_work(in_force, batch.product if batch else None):
+    for deployment, names in at_work(in_force, batch):
         # Until the next measurement, the values of the model that this one replaced stand.
         models = {
             deployment.model,
@@ -121,19 +145,19 @@ def _live_output(
     batch: Batch | None,
 ) -> dict[str, Any]:
     result = source.result if source else None
+    needs_batch = deployment.kind != "calibration" or deployment.settings["looks_back"]
     reasons = ["waiting for a measurement to score"] if result else []
     if source is None:
         reasons = ["its instrument has left the reactor"]
-    elif deployment.kind != "calibration" and not (
-        batch and result and result["batch"] == batch.id
-    ):
+    elif needs_batch and not (batch and result and result["batch"] == batch.id):
         result, reasons = None, reasons if batch else [NO_BATCH]
     ((part, blank),) = no_output(deployment, names, reasons).items()
 
     def live(served: Mapping[str, Any] | None, blank: Mapping[str, Any]) -> dict[str, Any]:
         if source is None:
             return {**blank, "instrument": None, "measured_at": None, "age_s": None}
-        return source.aged(served if served and served["model"] in models else blank, blank)
+        current = served if served and served["model"] in models else blank
+        return source.aged(current, blank, source.header)
 
     if part == "trajectory":
         return {part: live(result and result[part], blank)}

@@ -12,7 +12,7 @@ from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Note, Sample
 from brothwatch_models.errors import InputError
 
-_NEEDED = {"feed": "amount", "temperature_shift": "temperature", "text": "text"}
+NEEDED = {"feed": "amount", "temperature_shift": "temperature", "text": "text"}
 
 
 def note_json(note: Note, batch: Batch | None) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def amend_note(turn: Turn, who: str, note_id: int, changes: Mapping[str, Any]) -
 
 
 def save_note(turn: Turn, who: str, note: Note, action: str) -> Note:
-    if (needed := _NEEDED.get(note.kind)) and getattr(note, needed) in (None, ""):
+    if (needed := NEEDED.get(note.kind)) and getattr(note, needed) in (None, ""):
         raise InputError(f"a note of kind {note.kind} needs {needed}: add it")
     if not note.planned:
         refuse_future("a note that is not planned: its time", note.time, turn.now)

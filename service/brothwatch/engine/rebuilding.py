@@ -6,12 +6,14 @@ measurements get no trajectory or forecast and move none of its alarms; the rebu
 in turn. Of the excursions that it finds, only those that still last at its end raise an alarm.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 from brothwatch.engine import results, scoring
-from brothwatch.engine.alarms import lifecycle
+from brothwatch.engine.alarms import coverage, lifecycle
 from brothwatch.engine.alarms.conditions import Finding, Moment, Source
-from brothwatch.engine.state import REBUILDS, Turn, batch_at, batch_scope
+from brothwatch.engine.clock import to_text
+from brothwatch.engine.state import REBUILDS, Turn, batch_at, batch_scope, instrument_scope
 from brothwatch.store.records import Batch, Output, Span
 
 _AT_ONCE = 100
@@ -39,13 +41,19 @@ def is_ahead(turn: Turn, batch: Batch | None, time: int) -> bool:
     return task is not None and time >= task["after"][0]
 
 
-def advance(turn: Turn, reactor: str | None = None) -> bool:
-    """Move on a rebuild of one reactor, or of any. Returns whether one was waiting."""
-    waiting = [
-        (name, task)
-        for name, task in turn.scope(REBUILDS).items()
-        if reactor in (None, task["span"][0])
-    ]
+def takes_over(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -> bool:
+    """Whether a finding is a rebuild's to judge: when it gets there, or now if it is past."""
+    task = turn.scope(REBUILDS).get(source.scope)
+    if task and moment.time < task["after"][0]:
+        onsets = dict(task["onsets"])
+        _rehearse(turn, source, finding, moment, onsets)
+        turn.remember(REBUILDS, source.scope, task | {"onsets": onsets})
+    return task is not None
+
+
+def advance(turn: Turn, names: Collection[str] | None = None) -> bool:
+    """Move on one of the rebuilds named, or of all. Returns whether one was waiting."""
+    waiting = [each for each in turn.scope(REBUILDS).items() if names is None or each[0] in names]
     if waiting:
         # The latest first: a running batch must not wait for years of history.
         _advance(turn, *max(waiting, key=lambda each: each[1]["span"][1]))
@@ -67,6 +75,7 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
     page = store.headers(span, task["after"] and tuple(task["after"]), _AT_ONCE)
     own = [each for each in page if batch_at(batches, each.time) == batch]
     before, onsets = store.outputs(own), dict(task["onsets"])
+    revised = []
     for stored in results.load(store, state.library, own):
         header = stored.header._replace(revision=stored.header.revision + 1)
         arrival = max(header.id, batch.scored_as_of if batch else 0)
@@ -75,9 +84,15 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
         if _content(scored.outputs) != _content(before[header.id]):
             scoring.keep(turn, header, scored)
             store.advance_revision(header)
+            revised += [] if header.imported else [header]
+        moment = Moment(header.time, None, header.id)
         for source, finding in scored.findings:
             if batch and source.scope == batch_scope(batch):
-                _rehearse(turn, source, finding, Moment(header.time, None, header.id), onsets)
+                _rehearse(turn, source, finding, moment, onsets)
+    if revised:
+        span_revised = {"from": to_text(revised[0].time), "to": to_text(revised[-1].time)}
+        about = {"reactor": reactor, "batch": batch.id if batch else None, "results": len(revised)}
+        turn.emit("revision", reactor, about | span_revised)
     if len(page) == _AT_ONCE:
         after = [page[-1].time, page[-1].id]
         turn.remember(REBUILDS, name, task | {"after": after, "onsets": onsets})
@@ -97,7 +112,12 @@ def _rehearse(
     """Follow a condition without raising anything, keeping how its present excursion began."""
     before, after = lifecycle.follow(turn, source, finding, moment.time)
     if finding and after.active and not before.active:
-        onsets[source.key] = [list(source), [*finding[:-1], finding.contributions()], list(moment)]
+        onsets[source.key] = [
+            list(source),
+            [*finding[:-1], finding.contributions()],
+            moment.time,
+            moment.result,
+        ]
     elif not after.active:
         onsets.pop(source.key, None)
 
@@ -109,14 +129,25 @@ def _hand_over(turn: Turn, batch: Batch, onsets: dict[str, Any]) -> None:
     if batch.ended_at is not None:
         return
     for key, alarm in list(state.alarms.items()):
-        if alarm.scope == batch_scope(batch) and key not in onsets:
+        if (
+            alarm.scope == batch_scope(batch)
+            and key not in onsets
+            and alarm.state != "out_of_service"
+        ):
             lifecycle.return_alarm(turn, key, turn.now, "it does not hold in the corrected batch")
-    gone = tuple(
-        lifecycle.deployment_mark(each)
-        for each in state.deployments[batch.reactor]
-        if each.ended_at
-    )
-    for key, (source, (*found, contributions), (time, _, result)) in onsets.items():
-        if not any(mark in key for mark in gone):
+    watched = coverage.watched(turn, batch.reactor)
+    for key, (fields, (*found, contributions), time, result) in onsets.items():
+        source = Source._make(fields)
+        if _is_excused(turn, source, time) or not key.startswith(watched):
+            turn.remember(source.scope, key, None)
+        else:
             finding = Finding._make([*found, contributions.copy])
-            lifecycle.raise_alarm(turn, Source._make(source), finding, Moment(time, batch, result))
+            lifecycle.raise_alarm(turn, source, finding, Moment(time, batch, result))
+
+
+def _is_excused(turn: Turn, source: Source, time: int) -> bool:
+    """Whether an instrument's trouble began before it was last taken out of service."""
+    if source.instrument is None or source.kind not in lifecycle.INSTRUMENT_ALARMS:
+        return False
+    taken_out_at: int = turn.scope(instrument_scope(source.instrument)).get("taken_out_at", -1)
+    return time <= taken_out_at

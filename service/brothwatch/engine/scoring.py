@@ -1,7 +1,7 @@
 """One measurement through the deployments in force: calibrations first, then what reads them."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from brothwatch.engine.alarms import limits
 from brothwatch.engine.alarms.conditions import Finding, Source
 from brothwatch.engine.alarms.lifecycle import deployment_mark
 from brothwatch.engine.applied import Applied, Lane
+from brothwatch.engine.precedence import at_work
 from brothwatch.engine.results import Result, Stored
 from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import StoreFailure
@@ -32,31 +33,6 @@ class Scored:
     fault: str | None = None
 
 
-def at_work(
-    deployments: Iterable[Deployment], product: str | None
-) -> list[tuple[Deployment, Mapping[str, str]]]:
-    """Those of a reactor's deployments that apply to a product, each with the names it serves.
-
-    A live deployment for the product itself takes a name over from one for all products.
-    Calibrations come first, since the others may read their predictions.
-    """
-    applying = [each for each in deployments if each.product in (None, product)]
-    taken_over = {
-        (each.kind, name)
-        for each in applying
-        if each.product is not None and each.mode == "live"
-        for name in each.names.values()
-    }
-    working = []
-    for each in sorted(applying, key=lambda deployment: deployment.kind != "calibration"):
-        names = each.names
-        if taken_over and each.product is None and each.mode == "live":
-            names = {t: name for t, name in names.items() if (each.kind, name) not in taken_over}
-        if names:
-            working.append((each, names))
-    return working
-
-
 def score(
     turn: Turn, stored: Stored, batch: Batch | None, deployments: Sequence[Deployment], lane: Lane
 ) -> Scored:
@@ -64,7 +40,7 @@ def score(
     header = stored.header
     batch_id = batch.id if batch else None
     scored = Scored(results.bare_result(header, batch_id, results.variables_json(stored)))
-    for deployment, names in at_work(deployments, batch.product if batch else None):
+    for deployment, names in at_work(deployments, batch):
         if header.instrument not in deployment.settings["instruments"]:
             continue
         try:
@@ -87,8 +63,8 @@ def score(
                     (_range(deployment, batch), applied.out_of_range),
                 ]
     if turn.state.limits[header.reactor]:
-        scored.findings += limits.findings(turn, scored.result, batch)
-    if header.late or header.out_of_service:
+        scored.findings += limits.findings(turn, header, scored.result, batch)
+    if header.late or header.imported or header.out_of_service:
         scored.findings.clear()
     return scored
 

@@ -118,7 +118,7 @@ class Turn:
     def newest(self, instrument: str) -> Header | None:
         """The measurement that an instrument's live values come from."""
         if instrument not in self.state.newest:
-            self.state.newest[instrument] = self.store.live(Span(instrument=instrument))
+            self.state.newest[instrument] = live_header(self.store, instrument)
         return self.state.newest[instrument]
 
     def last_time(self, instrument: str) -> int:
@@ -163,6 +163,26 @@ class Turn:
 
 def batch_scope(batch: Batch) -> str:
     return f"batch/{batch.key}"
+
+
+def reactor_scope(reactor: str) -> str:
+    return f"reactor/{reactor}"
+
+
+def limit_scope(limit: Limit, batch: Batch | None) -> str:
+    return (
+        reactor_scope(limit.reactor) if limit.between_batches or not batch else batch_scope(batch)
+    )
+
+
+def live_header(store: Snapshot, instrument: str) -> Header | None:
+    """An instrument's newest measurement that was not imported."""
+    last = store.newest(Span(instrument=instrument))
+    if last and last.imported:
+        # Named by a checkpoint, since finding it could mean passing years of imports.
+        live = store.states(instrument_scope(instrument)).get("live")
+        return store.header(live) if live else None
+    return last
 
 
 def instrument_scope(instrument: str) -> str:

@@ -167,11 +167,6 @@ class Snapshot:
     def newest(self, span: Span) -> Header | None:
         return next(iter(self.last_few(span, 1)), None)
 
-    def live(self, span: Span) -> Header | None:
-        """The newest measurement that was not imported."""
-        query = select(schema.measurements).where(~_m.imported, *_within(span))
-        return next(iter(self._headers(query.order_by(_m.time.desc()).limit(1))), None)
-
     def last_few(self, span: Span, limit: int) -> list[Header]:
         """The end of a span, newest first."""
         query = select(schema.measurements).where(*_within(span))
@@ -189,11 +184,12 @@ class Snapshot:
         query = select(_m.instrument).where(*_within(span)).distinct().order_by(_m.instrument)
         return [instrument for (instrument,) in self._rows(query)]
 
+    def at_times(self, instrument: str, times: Collection[int]) -> list[Header]:
+        query = select(schema.measurements).where(_m.instrument == instrument, _m.time.in_(times))
+        return self._headers(query) if times else []
+
     def times_taken(self, instrument: str, times: Collection[int]) -> set[int]:
-        if not times:
-            return set()
-        query = select(_m.time).where(_m.instrument == instrument, _m.time.in_(times))
-        return {time for (time,) in self._rows(query)}
+        return {header.time for header in self.at_times(instrument, times)}
 
     def stamped(self, instrument: str, time: int) -> list[Header]:
         """The measurements kept under this time, or stamped with it by the instrument."""
@@ -253,7 +249,8 @@ def _current_output() -> ColumnElement[bool]:
 
 def _within(span: Span, table: Table = schema.measurements) -> Iterator[ColumnElement[bool]]:
     if span.reactor is not None:
-        yield table.c.reactor == span.reactor
+        # With an instrument, the concatenation keeps the planner off the reactor's wider index.
+        yield (table.c.reactor.concat("") if span.instrument else table.c.reactor) == span.reactor
     if span.instrument is not None:
         yield table.c.instrument == span.instrument
     if span.start is not None:

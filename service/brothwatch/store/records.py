@@ -23,6 +23,7 @@ AlarmKind = Literal[
     "clock",
     "instrument_health",
     "unreadable",
+    "unwatched",
 ]
 AlarmState = Literal[
     "unacknowledged",

@@ -14,7 +14,7 @@ from brothwatch.cli.transfer.planning import spans_with
 from brothwatch.cli.transfer.stored import DATES, Stored
 from brothwatch.client import route
 from brothwatch.engine.clock import refuse_future, to_text
-from brothwatch.engine.notes import _NEEDED
+from brothwatch.engine.notes import NEEDED
 from brothwatch_drivers.formats.names import fold, quoted
 from brothwatch_models.errors import InputError
 
@@ -191,7 +191,7 @@ def _notes(history: History, stored: Stored) -> list[tuple[str, _Body]]:
     new = []
     for batch, time, body, where in _each(history.notes):
         _validate(bodies.NewNote, body, where)
-        if (needed := _NEEDED.get(body["kind"])) and body[needed] in (None, ""):
+        if (needed := NEEDED.get(body["kind"])) and body[needed] in (None, ""):
             raise InputError(f"{where}: a note of kind {body['kind']} needs {needed}: add it")
         if not body["planned"]:
             refuse_future(f"{where}: the time", time, stored.now)

@@ -1,5 +1,6 @@
 """From a run of findings to the start and the end of an excursion."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ class Source(NamedTuple):
     """Something that can be in alarm. It has at most one excursion at a time.
 
     A change of condition counts once it has lasted its delay, in microseconds, and `in_a_row`
-    findings. Its condition is a checkpoint of `scope`, with which its `key` begins.
+    findings. From one finding to the next a delay runs on by `longest_step` at most, since a value
+    stands only so long. Its condition is a checkpoint of `scope`, with which its `key` begins.
     """
 
     scope: str
@@ -26,6 +28,7 @@ class Source(NamedTuple):
     off_delay: int = 0
     in_a_row: int = 1
     response: str | None = None
+    longest_step: int = sys.maxsize
 
 
 class Finding(NamedTuple):
@@ -64,11 +67,12 @@ class Condition(NamedTuple):
 
     def after(self, source: Source, finding: Finding | None, time: int) -> "Condition":
         """None is a look that could not judge. Like an uncertain all-clear, it holds the timer."""
-        if finding is None or (finding.uncertain and not finding.abnormal):
+        if finding is None or (self.active and finding.uncertain and not finding.abnormal):
             return self if self.last is None else self._replace(last=None)
         if finding.abnormal == self.active:
             return Condition(self.active) if self.findings else self
-        elapsed = self.elapsed + (0 if self.last is None else max(time - self.last, 0))
+        step = 0 if self.last is None else min(max(time - self.last, 0), source.longest_step)
+        elapsed = self.elapsed + step
         delay = source.off_delay if self.active else source.on_delay
         if elapsed >= delay and self.findings + 1 >= source.in_a_row:
             return Condition(finding.abnormal)

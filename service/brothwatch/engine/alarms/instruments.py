@@ -40,8 +40,13 @@ def on_measurement(
 ) -> None:
     """Judge an instrument that is in service by its newest measurement."""
     sources = _sources(instrument.id, instrument.reactor)
-    judge(turn, sources.silence, NORMAL, moment)
-    judge(turn, sources.fault, _fault(turn, instrument, sources), moment)
+    scope, stale = sources.silence.scope, turn.now - moment.time > instrument.max_age
+    if stale != ("stale_since" in turn.scope(scope)):
+        turn.remember(scope, "stale_since", turn.now if stale else None)
+    if not stale:
+        judge(turn, sources.silence, NORMAL, moment)
+    if not condition_of(turn, sources.silence).active:
+        judge(turn, sources.fault, _fault(turn, instrument, sources), moment)
     judge(turn, sources.clock, Finding(True, clock_fault) if clock_fault else NORMAL, moment)
 
 
@@ -56,7 +61,7 @@ def on_tick(turn: Turn, instrument: Instrument) -> None:
         judge(turn, sources.fault, _fault(turn, instrument, sources), moment)
     heard_at = _last_heard(turn, instrument)
     if turn.now - heard_at > instrument.max_age and not condition_of(turn, sources.fault).active:
-        message = f"{instrument.id} has sent nothing since {to_text(heard_at)}"
+        message = f"{instrument.id} has sent nothing current since {to_text(heard_at)}"
         silent_s, limit_s = (turn.now - heard_at) / SECOND, instrument.max_age / SECOND
         judge(turn, sources.silence, Finding(True, message, False, silent_s, limit_s, "s"), moment)
 
@@ -111,4 +116,6 @@ def _last_heard(turn: Turn, instrument: Instrument) -> int:
     if newest is None and "expected_since" not in turn.scope(scope):
         turn.remember(scope, "expected_since", turn.now)
     expected_since: int = turn.scope(scope).get("expected_since", 0)
-    return max(expected_since, newest.received_at if newest else 0)
+    # Measurements that are over-age on arrival count as a sign of life only at first.
+    heard_at: int = turn.scope(scope).get("stale_since", newest.received_at if newest else 0)
+    return max(expected_since, heard_at)

@@ -20,6 +20,7 @@ INSTRUMENT_ALARMS = (
     "unreadable",
     "model_out_of_range",
 )
+RELAPSE_WITHIN = HOUR
 MAX_SHELF = 7 * 24 * HOUR
 
 _QUIET = Condition()
@@ -86,9 +87,10 @@ def judge(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -
 
 
 def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) -> None:
-    if known := turn.state.alarms.get(source.key):
-        if not known.active:  # shelved
-            _save(turn, replace(known, active=True, returned_at=None), "raised", finding.message)
+    if known := turn.state.alarms.get(source.key) or _just_returned(turn, source, moment):
+        if not known.active:
+            again = replace(known, active=True, returned_at=None)
+            _save(turn, again, "raised", finding.message)
         return
     batch = moment.batch
     priority, response = look_up(turn, source.kind, batch.product if batch else None)
@@ -113,7 +115,22 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
         contributions=finding.contributions(),
         response=source.response or response,
     )
-    _save(turn, alarm, "raised", state="suppressed" if over else None)
+    alarm = _save(turn, alarm, "raised", state="suppressed" if over else None)
+    if over and turn.state.batches[alarm.reactor][-1].ended_at is None:
+        _save(
+            turn, replace(alarm, active=False, returned_at=turn.now), "closed", "a later batch runs"
+        )
+
+
+def _just_returned(turn: Turn, source: Source, moment: Moment) -> Alarm | None:
+    """A probe that comes and goes has one failure, until an operator has answered it."""
+    if source.kind not in ("instrument_fault", "instrument_health", "silence", "clock"):
+        return None
+    found = turn.store.records(
+        Alarm, state="returned", source=source.key, newest_first=True, limit=1
+    )
+    recent = found and abs(moment.time - (found[0].returned_at or 0)) <= RELAPSE_WITHIN
+    return found[0] if recent else None
 
 
 def return_alarm(turn: Turn, key: str, time: int, why: str | None = None) -> None:
@@ -133,11 +150,6 @@ def close(turn: Turn, alarm: Alarm, why: str) -> None:
     turn.remember(alarm.scope, alarm.source, None)
     ended = replace(alarm, active=False, returned_at=alarm.returned_at or turn.now)
     _save(turn, replace(ended, shelved_until=None), "closed", why)
-
-
-def close_marked(turn: Turn, mark: str, why: str) -> None:
-    for alarm in [each for key, each in turn.state.alarms.items() if mark in key]:
-        close(turn, alarm, why)
 
 
 def rename_batch(turn: Turn, old: str, new: str) -> None:

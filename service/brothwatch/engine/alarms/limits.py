@@ -5,17 +5,21 @@ from dataclasses import asdict, replace
 from typing import Any, Literal, get_args
 
 from brothwatch.engine.alarms.conditions import Finding, Source
-from brothwatch.engine.alarms.lifecycle import close_marked, condition_of
+from brothwatch.engine.alarms.coverage import close_orphans
+from brothwatch.engine.alarms.lifecycle import condition_of
 from brothwatch.engine.clock import SECOND, to_text
 from brothwatch.engine.errors import NotFoundError
-from brothwatch.engine.results import Result
-from brothwatch.engine.state import Turn, batch_scope
+from brothwatch.engine.plant import DEFAULT_MAX_AGE_S
+from brothwatch.engine.precedence import limits_at_work
+from brothwatch.engine.results import Result, was_left_out
+from brothwatch.engine.state import Turn, limit_scope
 from brothwatch.engine.values import find_value, served_value
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Batch, Limit, Part
+from brothwatch.store.records import Batch, Header, Limit, Part
 from brothwatch_models.errors import InputError
 
 Side = Literal["high", "low"]
+_DONE = {"add": "added", "adjust": "adjusted", "remove": "removed"}
 _SIDES: tuple[Side, ...] = ("high", "low")
 
 
@@ -43,45 +47,29 @@ def add(turn: Turn, who: str, wished: dict[str, Any]) -> Limit:
 
 def adjust(turn: Turn, who: str, limit_id: int, changes: dict[str, Any]) -> Limit:
     """Change a limit. Its alarms follow with the next value."""
-    limit = _save(turn, who, replace(find_limit(turn.store, limit_id), **changes), "adjust")
-    for side in _SIDES:
-        if getattr(limit, side) is None:
-            close_marked(turn, f"/limit/{limit.id}/{side}", "the limit was removed")
-    return limit
+    return _save(turn, who, replace(find_limit(turn.store, limit_id), **changes), "adjust")
 
 
 def remove(turn: Turn, who: str, limit_id: int) -> Limit:
     limit = replace(find_limit(turn.store, limit_id), removed_at=turn.now)
-    close_marked(turn, f"/limit/{limit.id}/", "the limit was removed")
     return _save(turn, who, limit, "remove")
 
 
 def findings(
-    turn: Turn, result: Result, batch: Batch | None
+    turn: Turn, header: Header, result: Result, batch: Batch | None
 ) -> Iterator[tuple[Source, Finding | None]]:
-    """Judge a result by the limits of its product, which take a value over from those for all."""
-    product = batch.product if batch else None
-    limits = [
-        each for each in turn.state.limits[result["reactor"]] if each.product in (None, product)
-    ]
-    own = {(each.part, each.name, each.instrument) for each in limits if each.product}
-    for limit in limits:
+    instrument = turn.state.plant.instruments.get(header.instrument)
+    max_age = instrument.max_age if instrument else DEFAULT_MAX_AGE_S * SECOND
+    for limit in limits_at_work(turn.state.limits[header.reactor], batch):
         served = served_value(result, limit.part, limit.name)
-        taken_over = (
-            not (limit.product or limit.between_batches)
-            and (limit.part, limit.name, limit.instrument) in own
-        )
-        if served is None or taken_over or limit.instrument not in (None, result["instrument"]):
+        if served is None or limit.instrument not in (None, header.instrument):
             continue
-        if limit.between_batches:
-            scope = f"reactor/{limit.reactor}"
-        elif batch:
-            scope = batch_scope(batch)
-        else:
+        if limit.part == "variables" and was_left_out(header, served):
             continue
+        scope = limit_scope(limit, batch)
         for side in _SIDES:
             if getattr(limit, side) is not None:
-                source = _source(scope, limit, side)
+                source = _source(scope, limit, side, max_age)
                 yield source, _finding(limit, side, served, condition_of(turn, source).active)
 
 
@@ -105,7 +93,7 @@ def _finding(limit: Limit, side: Side, served: Mapping[str, Any], active: bool) 
     )
 
 
-def _source(scope: str, limit: Limit, side: Side) -> Source:
+def _source(scope: str, limit: Limit, side: Side, max_age: int) -> Source:
     return Source(
         scope,
         f"{scope}/limit/{limit.id}/{side}",
@@ -117,6 +105,7 @@ def _source(scope: str, limit: Limit, side: Side) -> Source:
         on_delay=round(limit.on_delay_s * SECOND),
         off_delay=round(limit.off_delay_s * SECOND),
         response=limit.response,
+        longest_step=max_age,
     )
 
 
@@ -137,4 +126,5 @@ def _save(turn: Turn, who: str, limit: Limit, action: str) -> Limit:
     turn.store.change(limit, action=action, who=who, at=turn.now)
     turn.state.load_limits(turn.store)
     turn.emit("limit", limit.reactor, limit_json(limit))
+    close_orphans(turn, limit.reactor, f"limit {limit.id} was {_DONE[action]}")
     return limit

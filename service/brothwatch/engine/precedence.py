@@ -1,0 +1,49 @@
+"""Which deployments and limits apply to a product. Its own take over from those for all."""
+
+from collections.abc import Iterable, Mapping
+
+from brothwatch.store.records import Batch, Deployment, Limit
+
+
+def at_work(
+    deployments: Iterable[Deployment], batch: Batch | None
+) -> list[tuple[Deployment, Mapping[str, str]]]:
+    """Those of a reactor's deployments that apply in a batch, each with the names it serves.
+
+    Calibrations come first, since the others may read their predictions.
+    """
+    product = batch.product if batch else None
+    applying = [each for each in deployments if each.product in (None, product)]
+    if len(applying) > 1:
+        applying.sort(key=lambda each: each.kind != "calibration")
+    if product is None:
+        return [(each, each.names) for each in applying]
+    taken_over = {
+        (each.kind, name)
+        for each in applying
+        if each.product is not None and each.mode == "live"
+        for name in each.names.values()
+    }
+    working = []
+    for each in applying:
+        names = each.names
+        if each.product is None and each.mode == "live":
+            names = {t: name for t, name in names.items() if (each.kind, name) not in taken_over}
+        if names:
+            working.append((each, names))
+    return working
+
+
+def limits_at_work(limits: Iterable[Limit], batch: Batch | None) -> list[Limit]:
+    """Those of a reactor's limits that apply in a batch, or between batches."""
+    if batch is None:
+        return [each for each in limits if each.between_batches]
+    applying = [each for each in limits if each.product in (None, batch.product)]
+    own = {(each.part, each.name, each.instrument) for each in applying if each.product}
+    return [
+        each
+        for each in applying
+        if each.product
+        or each.between_batches
+        or (each.part, each.name, each.instrument) not in own
+    ]
