@@ -185,8 +185,10 @@ class Snapshot:
         return [instrument for (instrument,) in self._rows(query)]
 
     def at_times(self, instrument: str, times: Collection[int]) -> list[Header]:
+        if not times:
+            return []
         query = select(schema.measurements).where(_m.instrument == instrument, _m.time.in_(times))
-        return self._headers(query) if times else []
+        return self._headers(query)
 
     def times_taken(self, instrument: str, times: Collection[int]) -> set[int]:
         return {header.time for header in self.at_times(instrument, times)}
