@@ -8,6 +8,7 @@ import numpy as np
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.axis import Axis
+from brothwatch_models.screening import SATURATED
 
 
 def assemble(
@@ -36,9 +37,9 @@ def assemble(
     return Measurement(
         None,
         axis,
-        light,
+        np.where(np.isnan(light), SATURATED, light),
         settings=settings,
-        dark=dark,
+        dark=None if dark is None else np.where(np.isnan(dark), SATURATED, dark),
         quality="bad" if fault or saturated.all() else "good",
         reasons=tuple(reasons),
     )

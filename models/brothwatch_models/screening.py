@@ -9,6 +9,9 @@ from brothwatch_models.axis import Axis
 
 # No instrument measures more, though some mark an overflow so. Less is safe to square twice.
 LARGEST = 1e30
+# A NaN with a payload of its own: missing to all that read it, but a screen can name the cause.
+_SATURATED_BITS = np.uint64(0x7FFC_0000_0000_0000)
+SATURATED = float(_SATURATED_BITS.view(np.float64))
 _FLAT = 1e-12
 _PLATEAU_POINTS = 3
 _PLATEAU_ODDS = 1e6
@@ -51,6 +54,9 @@ class Screen:
         """The part of `fault` that also holds for a dark reading, which may be flat."""
         read = values[self._pick]
         if (missing := ~np.isfinite(read)).any():
+            saturated = read.astype(np.float64).view(np.uint64) == _SATURATED_BITS
+            if saturated.any():
+                return self._name("saturated", saturated)
             return self._name("missing", missing)
         if (huge := np.abs(read) >= LARGEST).any():
             return self._name("impossibly large", huge)

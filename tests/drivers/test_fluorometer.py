@@ -77,6 +77,7 @@ async def test_saturation_costs_only_the_models_that_read_that_pair():
         model = calibrate(axis, batch.spectra[:, reads], references, recipe=recipe)
         verdicts.append(model.scorer(first.axis).score(first.values)["x"])
     assert (verdicts[0].quality, verdicts[0].value) == ("bad", None)
+    assert verdicts[0].reasons == ["saturated value at ex400_em400"]
     assert verdicts[1].value == pytest.approx(batch.truth["biomass"][20], abs=0.5)
 
 

@@ -11,6 +11,7 @@ from brothwatch_drivers.simulators import cho
 from brothwatch_drivers.simulators.raman import SimRaman
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
+from brothwatch_models.screening import Screen
 from tests.drivers.support import running, until
 
 pytestmark = pytest.mark.usefixtures("no_leaked_tasks")
@@ -109,6 +110,9 @@ async def test_saturated_pixels_are_missing_and_the_rest_good():
     first = await first_of(Sim(), exposure_s=4)
     assert first.quality == "good"
     assert "saturated" in first.reasons[0]
+    screen = Screen(first.axis, np.arange(len(first.axis)))
+    assert screen.fault(first.values).startswith("saturated values at")
+    assert screen.fault(np.where(np.isnan(first.values), np.nan, 1)).startswith("missing values")
     assert np.isnan(first.values[4 * seen(first) > 65535]).all()
     assert np.isfinite(first.values[4 * seen(first) < 62000]).all()
     assert (await first_of(Sim(), exposure_s=100)).quality == "bad"
