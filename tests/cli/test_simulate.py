@@ -13,6 +13,7 @@ import pytest
 
 from brothwatch_drivers.simulators import yeast
 from brothwatch_drivers.simulators.cho import AXIS, Fault, simulate_batch
+from brothwatch_models.matching import match_axis
 from tests.drivers.support import running, until
 
 
@@ -85,6 +86,12 @@ async def test_a_spectrometers_fault_comes_and_goes():
         await until(lambda: sink.measurements and sink.measurements[-1].quality == "good")
     assert "check the laser" in sink.healths[0][1]
     assert sink.measurements[0].quality == "bad"
+
+
+async def test_the_spectrometer_is_fine_enough_for_a_model_of_the_history():
+    async with simulator("raman", "--step", 12, "--interval", 0.05) as sink:
+        first = (await sink.received(1))[0]
+    assert match_axis(AXIS, np.ones(len(AXIS), dtype=bool), first.axis).doubt is None
 
 
 async def test_the_tags_name_their_batch_and_end_it():

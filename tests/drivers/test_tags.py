@@ -137,7 +137,7 @@ async def test_a_batch_node_that_is_not_there_is_reported(plant):
     async with reading(plant, batch="ns=2;s=Lot") as sink:
         await until(lambda: sink.unreadables)
         assert (await later(sink)).quality == "good"
-    assert "BadNodeIdUnknown" in sink.unreadables["the batch tag"]
+    assert "the batch tag has status BadNodeIdUnknown" in sink.unreadables["the batch tag"]
     assert sink.batches == []
 
 

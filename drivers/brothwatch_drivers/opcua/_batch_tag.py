@@ -67,7 +67,7 @@ def _read(held: ua.DataValue) -> tuple[str, str | None]:
     """The tag as text, or why it cannot be used."""
     kept = "so batches are left as they are"
     if held.StatusCode and not held.StatusCode.is_good():
-        return "", f"it has status {held.StatusCode.name}, {kept}: check the batch node"
+        return "", f"the batch tag has status {held.StatusCode.name}, {kept}: check the batch node"
     variant = held.Value or ua.Variant()
     value = variant.Value
     if variant.VariantType == ua.VariantType.String and not variant.is_array:
@@ -75,4 +75,5 @@ def _read(held: ua.DataValue) -> tuple[str, str | None]:
         return (value or "").partition("\0")[0].strip(), None
     if type(value) is int:
         return str(value), None
-    return "", f"it holds {reprlib.repr(value)}, {kept}: give a node with text or a whole number"
+    found = reprlib.repr(value)
+    return "", f"the batch tag holds {found}, {kept}: give a node with text or a whole number"

@@ -1,7 +1,6 @@
 """`brothwatch simulate folder`: an analyser that saves files."""
 
 import asyncio
-import json
 import math
 from collections.abc import Iterable
 from datetime import UTC, timedelta
@@ -13,6 +12,7 @@ import typer
 
 from brothwatch.cli.output import counted, remark
 from brothwatch.cli.running import run_until_stopped
+from brothwatch.cli.simulate_common import plant_entry
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -71,9 +71,8 @@ def folder(
     analyser.clock_error = timedelta(seconds=clock_error)
     path.mkdir(parents=True, exist_ok=True)
     keys = {"id": "simulated-1", "driver": "folder", **analyser.options()}
-    entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items())
     remark(f"Saving {counted(len(values[:count]), 'simulated file')}. The plant-file entry:")
-    print(f"[[reactors.instruments]]\n{entry}\n", flush=True)
+    print(plant_entry(keys), flush=True)
     run_until_stopped(_save(analyser, values[:count], interval, kind, every))
 
 

@@ -89,7 +89,10 @@ def raman(
     from brothwatch_drivers.simulators.raman import SimRaman
 
     batch = simulate_batch(seed, interval_h=step)
-    simulator = SimRaman(AXIS, via=via.value, host=host, port=port, speed=speed, seed=seed)
+    # With fewer pixels, a model of `simulate history` would call every value uncertain.
+    simulator = SimRaman(
+        AXIS, pixels=4096, via=via.value, host=host, port=port, speed=speed, seed=seed
+    )
     simulator.play(batch.spectra)
     outage = _Outage(fault, fault_after, fault_for)
     _serve(simulator, {"interval": interval}, outage, simulator.played, wait)
