@@ -10,6 +10,7 @@ import sys
 import time
 
 import numpy as np
+import orjson
 from threadpoolctl import threadpool_limits
 
 from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
@@ -38,13 +39,15 @@ def spectra(count):
     return AXIS, [BatchData(str(at), each.hours, each.spectra) for at, each in enumerate(simulated)]
 
 
-def step_time(model, batch):
+def step_time(model, batch, checkpoint):
     """Microseconds a row: the best of five passes over a batch that the model has not seen."""
     rows, best = batch.rows(), np.inf
     for _ in range(5):
         monitor, start = model.monitor(), time.perf_counter()
         for row in rows:
             monitor.step(row)
+            if checkpoint:
+                orjson.dumps(monitor.state())
         best = min(best, time.perf_counter() - start)
     return best / len(rows) * 1e6
 
@@ -57,7 +60,9 @@ def measure(axis, batches):
     print(
         f"{len(batches) - 1} batches x {TIMES} times x {len(axis):>4} values: fit {seconds:.1f} s, "
         f"peak {peak * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f} GB, "
-        f"file {len(dump_model(model)) / 1e6:.1f} MB, step {step_time(model, batches[0]):.0f} µs"
+        f"file {len(dump_model(model)) / 1e6:.1f} MB, "
+        f"step {step_time(model, batches[0], False):.0f} µs, "
+        f"with its checkpoint {step_time(model, batches[0], True):.0f} µs"
     )
 
 

@@ -92,6 +92,7 @@ def test_any_edit_is_refused_or_leaves_a_model_that_works(name):
         (("profile", "sd"), encode_array(-np.ones((6, 4))), "negative"),
         (("profile", "correlations"), encode_array(np.ones((6, 4, 4))), "positive definite"),
         (("score_sd",), encode_array(np.zeros((6, 2))), "score_sd must be positive"),
+        (("baseline", "resolution"), encode_array(np.zeros(4)), "must be positive"),
         (("max_age",), [1.0], "one age for each variable"),
         (("surprise",), 1, "not a known key"),
     ],

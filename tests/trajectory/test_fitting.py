@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.cross_decomposition import PLSRegression
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.preprocessing import SNV
-from brothwatch_models.trajectory import BatchData, check_batch, fit_trajectory
+from brothwatch_models.trajectory import BatchData, Row, check_batch, fit_trajectory
 from brothwatch_models.trajectory.profile import unusualness
 from brothwatch_models.trajectory.references import References, Subset
 from tests.trajectory.made_up import AXIS, HOURS, average, batch, path, ragged, references
@@ -86,7 +87,8 @@ def test_the_limit_is_set_on_the_very_values_that_the_monitor_computes(align):
     grid, ages = fitted.parts.grid, np.array(fitted.parts.max_age)
     whole = Subset(References(batches, None, grid, ages, align), 2, [])
     for at, each in enumerate(batches):
-        expected, monitor, compared = whole.deviation(at), fitted.monitor(), 0
+        expected = whole.trial(at).values(fitted.parts.leeway)[0]
+        monitor, compared = fitted.monitor(), 0
         for row in each.rows():
             output = monitor.step(row).output
             if (
@@ -97,6 +99,10 @@ def test_the_limit_is_set_on_the_very_values_that_the_monitor_computes(align):
                 assert output["deviation"] == pytest.approx(expected[point])
                 compared += 1
         assert compared > 15
+        monitor.step(Row(each.times[-1] + 0.01, np.full(4, np.nan)))  # ends the wait at the last
+        distances, points = whole.summary(at)
+        np.testing.assert_allclose(monitor.summary().distances, distances, atol=1e-9)
+        assert monitor.summary().points == points
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -146,12 +152,51 @@ def test_a_faster_instrument_has_the_same_deviation_alarms(model):
     np.testing.assert_allclose(values, column(check_batch(model, slow), "deviation"))
 
 
-def test_a_misfit_is_named_with_the_input_that_blinds_the_limit():
+def test_one_odd_reference_is_named_and_costs_only_its_input_s_keenness(model):
     odd = replace(average(lactate=(10, 20, 40)), id="odd")
-    summary = fit_trajectory(AXIS, [*references(), odd]).summary()
+    fitted = fit_trajectory(AXIS, [*references(), odd])
+    summary = fitted.summary()
     assert summary["backtest"]["misfits"] == ["odd"]
     assert summary["backtest"]["batches"][-1]["deviation"] == 11
-    assert any("lactate in odd raises the deviation limit" in note for note in summary["notes"])
+    assert [name for name, leeway in summary["leeway"].items() if leeway > 1] == ["lactate"]
+    assert any(re.match(r"lactate lies \S+ SD out in odd", note) for note in summary["notes"])
+    assert (summary["false_alarm_rate"], summary["provisional"]) == (pytest.approx(2 / 22), True)
+    assert summary["limits"]["deviation"] < 1.4 * model.parts.limits.deviation
+    both = check_batch(fitted, average(glucose=(12, 18, 10), lactate=(3, 30, 20)))
+    alarm = both.first("deviation")
+    assert (alarm.time, alarm.contributions[0]["variable"]) == (13, "glucose")
+    assert check_batch(fitted, average(lactate=(3, 6, 60))).first("deviation").time == 4
+
+
+def switching(seed):
+    """Oxygen is switched at about 15 h, and in one batch of five much earlier or later."""
+    random, found = np.random.default_rng([seed, 3]), batch(seed)
+    switch = random.uniform(3, 27) if random.random() < 0.2 else 15
+    found.values[:, 3] += 200 * (switch <= HOURS)
+    return found
+
+
+def test_an_input_that_switches_at_uneven_times_neither_blinds_nor_breaks_the_promise():
+    false, found = [], []
+    for first in range(0, 1000, 50):
+        fitted = fit_trajectory(AXIS, [switching(first + at) for at in range(20)], components=2)
+        new = [switching(first + at) for at in range(20, 40)]
+        false += [bool(check_batch(fitted, each).first("deviation")) for each in new]
+        faulty = average(glucose=(5, 10, 12), oxygen=(15, 30, 200))
+        found.append(bool(check_batch(fitted, faulty).first("deviation")))
+    assert np.mean(false) < 1 / 21 + 0.025
+    assert all(found)
+
+
+def test_with_leeway_the_backtest_still_equals_fitting_anew():
+    batches = [*references(8), replace(average(lactate=(10, 20, 60)), id="odd")]
+    batches.append(replace(average(glucose=(5, 9, 14)), id="milder"))
+    tested = fit_trajectory(AXIS, batches, components=2).summary()["backtest"]["batches"]
+    for each, told in zip(batches, tested, strict=True):
+        fitted = fit_trajectory(AXIS, [b for b in batches if b is not each], components=2)
+        alarm = check_batch(fitted, each).first("deviation")
+        assert told["deviation"] == (alarm and alarm.time)
+    assert [each["deviation"] for each in tested[-2:]] == [11, 6]
 
 
 def test_one_batch_s_upset_does_not_hide_the_next_one_s():

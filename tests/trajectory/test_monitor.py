@@ -242,14 +242,34 @@ def test_holding_primes_a_monitor_and_an_older_row_replaces_nothing_newer(model)
     assert primed.step(rows[2]).output["quality"] == "bad"
 
 
-def test_an_instrument_that_always_lags_another_is_still_judged(model):
+def lagging(model, new, lag):
+    """Three inputs come five times an hour. Lactate comes hourly, `lag` after its time."""
+    fast = [(row.time, only(row, 0, 1, 3)) for row in average(np.arange(161) / 5).rows()]
+    slow = [(row.time + lag, only(row, 2)) for row in new.rows()]
     monitor, steps = model.monitor(), []
-    for ahead, row in zip(
-        average(HOURS + 0.2).rows(), average(lactate=(10, 20, 15)).rows(), strict=True
-    ):
-        steps.append(monitor.step(only(ahead, 0, 1, 3)))
-        monitor.hold(only(row, 2))
-    assert raised(steps)[0] == 12.2
+    for _, row in sorted(fast + slow, key=lambda each: each[0]):
+        steps.append(monitor.step(row))
+        monitor = model.monitor(state=json.loads(json.dumps(monitor.state())))
+    return steps, monitor
+
+
+@pytest.mark.parametrize(("lag", "first"), [(0, 11), (0.1, 11), (0.3, 12.2), (1.3, 13.2)])
+def test_a_measurement_that_lags_counts_once_at_the_next_judging(model, lag, first):
+    assert raised(lagging(model, average(lactate=(10, 20, 15)), lag)[0])[0] == first
+    steps, monitor = lagging(model, average(lactate=(10, 10, 50)), lag)
+    assert not raised(steps)
+    counted = 31 - int(lag + 0.8)
+    usual = (path(HOURS) - model.parts.profile.mean)[:counted, 2]
+    assert monitor.summary().distances[2] == pytest.approx((usual.sum() + 50 * 0.05) / counted)
+
+
+def test_the_tunnel_does_not_wait_for_an_instrument_that_lags(model):
+    monitor = model.monitor()
+    assert monitor.step(only(average(HOURS + 0.2).rows()[10], 0, 1, 3)).tunnel is None
+    late = only(average(lactate=(10, 10, 30)).rows()[10], 2)
+    verdict = monitor.step(late).tunnel
+    assert (verdict.abnormal, verdict.contributions()[0]["variable"]) == (True, "lactate")
+    assert monitor.step(late).tunnel is None
 
 
 def test_mistakes_are_named(model):

@@ -62,10 +62,12 @@ def test_spectra_on_another_axis_are_interpolated_or_refused(spectral):
 
 
 def test_a_checkpoint_holds_no_spectrum_and_changes_no_alarm(spectral):
-    steady, state, alarms = spectral.monitor(), None, 0
+    steady, state, alarms, last = spectral.monitor(), None, 0, None
     for row in replace(spectra(52, extra_lactate=15), times=HOURS - 0.1).rows():
         restored = spectral.monitor(state=state)
-        ours, theirs = restored.step(row), steady.step(row)
+        if last:
+            restored.recall(last)
+        ours, theirs, last = restored.step(row), steady.step(row), row
         assert ours.output == theirs.output
         if theirs.deviation and theirs.deviation.abnormal:
             assert ours.deviation.contributions() == theirs.deviation.contributions()
@@ -73,6 +75,17 @@ def test_a_checkpoint_holds_no_spectrum_and_changes_no_alarm(spectral):
         state = json.loads(json.dumps(restored.state(), allow_nan=False))
     assert alarms
     assert len(json.dumps(state)) < 2500
+
+
+def test_an_alarm_is_explained_by_the_spectrum_judged_and_not_by_the_next(spectral):
+    rows, told = replace(spectra(52, extra_lactate=15), times=HOURS - 0.1).rows(), []
+    for after in (rows[17].values, rows[17].values + 40 * peak(1300), 0 * rows[17].values):
+        monitor = spectral.monitor()
+        for row in rows[:17]:
+            monitor.step(row)
+        told.append(monitor.step(Row(rows[17].time, after)).deviation.contributions())
+    assert told[0] == told[1] == told[2]
+    assert "lactate" in told[0][0]["variable"]
 
 
 def test_bad_spectra_are_left_out_of_a_fit_and_said_to_be():

@@ -1,6 +1,8 @@
 """How good batches evolve, whether a batch follows them, and how it will end."""
 
+from brothwatch_models.trajectory.baseline import BatchSummary
 from brothwatch_models.trajectory.checking import Checked, Excursion, check_batch
+from brothwatch_models.trajectory.drift import Drift, judge_drift
 from brothwatch_models.trajectory.fitting import fit_trajectory
 from brothwatch_models.trajectory.model import SPECTRUM, Trajectory
 from brothwatch_models.trajectory.monitor import Monitor
@@ -11,8 +13,10 @@ from brothwatch_models.trajectory.records import BatchData, Contribution, Row, S
 __all__ = [
     "SPECTRUM",
     "BatchData",
+    "BatchSummary",
     "Checked",
     "Contribution",
+    "Drift",
     "Excursion",
     "Forecaster",
     "Monitor",
@@ -24,4 +28,5 @@ __all__ = [
     "check_batch",
     "fit_outcome",
     "fit_trajectory",
+    "judge_drift",
 ]

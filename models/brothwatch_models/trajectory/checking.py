@@ -1,11 +1,12 @@
 """A finished batch, run through the monitor that watches live ones."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from brothwatch_models.axis import Axis
 from brothwatch_models.trajectory.backtest import TUNNEL_SD
+from brothwatch_models.trajectory.baseline import BatchSummary
 from brothwatch_models.trajectory.model import Trajectory
 from brothwatch_models.trajectory.records import BatchData, Contribution, Verdict
 
@@ -28,11 +29,12 @@ class Excursion:
 
 @dataclass
 class Checked:
-    """Each row's output, and each alarm in the order in which they were raised."""
+    """Each row's output, each alarm in the order in which they were raised, and the summary."""
 
     batch: str
-    outputs: list[dict[str, Any]] = field(default_factory=list)
-    alarms: list[Excursion] = field(default_factory=list)
+    outputs: list[dict[str, Any]]
+    alarms: list[Excursion]
+    summary: BatchSummary
 
     def first(self, kind: AlarmKind) -> Excursion | None:
         return next((alarm for alarm in self.alarms if alarm.kind == kind), None)
@@ -55,11 +57,11 @@ def check_batch(
     model: Trajectory, batch: BatchData, *, k: float = TUNNEL_SD, axis: Axis | None = None
 ) -> Checked:
     """`axis` is that of the batch's spectra, if it is not the model's."""
-    monitor, checked = model.monitor(k=k), Checked(batch.id)
+    monitor, outputs, alarms = model.monitor(k=k), [], []
     active = {"tunnel": False, "deviation": False}
     for number, row in enumerate(batch.rows(axis)):
         step = monitor.step(row)
-        checked.outputs.append(step.output)
+        outputs.append(step.output)
         verdicts: dict[AlarmKind, Verdict | None] = {
             "tunnel": step.tunnel,
             "deviation": step.deviation,
@@ -69,8 +71,6 @@ def check_batch(
                 continue
             if verdict.abnormal and not active[kind]:
                 found = (verdict.value, verdict.limit, verdict.message, verdict.uncertain)
-                checked.alarms.append(
-                    Excursion(kind, number, row.time, *found, verdict.contributions())
-                )
+                alarms.append(Excursion(kind, number, row.time, *found, verdict.contributions()))
             active[kind] = verdict.abnormal or (active[kind] and verdict.uncertain)
-    return checked
+    return Checked(batch.id, outputs, alarms, monitor.summary())

@@ -48,6 +48,8 @@ class Comparison:
     expected, sd, z : ndarray
         `expected` is the average batch at the time of each measurement. `z` is NaN for an input
         that is missing, and `sd` too for one that is not watched.
+    away : ndarray
+        `observed` less `expected`, where `z` is a number.
     missing : list of int
         The watched inputs that have no value.
     whole, judged : bool
@@ -61,6 +63,7 @@ class Comparison:
     expected: FloatArray
     sd: FloatArray
     z: FloatArray
+    away: FloatArray
     precision: FloatArray
     missing: list[int]
     whole: bool
@@ -167,6 +170,7 @@ class Comparer:
             expected,
             sd,
             z,
+            away,
             precision,
             missing,
             bool(whole),

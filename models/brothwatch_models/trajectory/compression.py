@@ -142,6 +142,10 @@ class Compressed:
         mean, directions = self._principal(range(len(self.ids)))
         return self._centre + mean @ self._basis, directions @ self._basis
 
+    def to_bands(self, kept: Sequence[int]) -> FloatArray:
+        """Shape (coordinates, bands): the heights along the principal directions of `kept`."""
+        return np.asarray(self._principal(kept)[1] @ self._basis @ self._to_heights)
+
     def inputs(self, kept: Sequence[int]) -> list[BatchData]:
         """Every batch's inputs, in the principal directions of the batches `kept`."""
         mean, directions = self._principal(kept)

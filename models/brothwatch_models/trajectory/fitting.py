@@ -15,7 +15,8 @@ from brothwatch_models.limits import hotelling_limit, q_limit
 from brothwatch_models.preprocessing import SNV, AnyStep
 from brothwatch_models.recipe import Recipe
 from brothwatch_models.screening import LARGEST
-from brothwatch_models.trajectory.backtest import Backtester, Tested, promised_rate
+from brothwatch_models.trajectory.backtest import Backtester, Tested
+from brothwatch_models.trajectory.baseline import Baseline
 from brothwatch_models.trajectory.compression import COORDINATES, Compressed
 from brothwatch_models.trajectory.grid import (
     FEWEST_BATCHES,
@@ -33,9 +34,11 @@ from brothwatch_models.trajectory.latent import (
     choose_components,
     held_out_q2,
 )
+from brothwatch_models.trajectory.limit import promised_rate
 from brothwatch_models.trajectory.model import SPECTRUM, Trajectory
+from brothwatch_models.trajectory.packing import plain
 from brothwatch_models.trajectory.parts import Limits, Parts, Validation
-from brothwatch_models.trajectory.profile import Moments, Profile, mean_of
+from brothwatch_models.trajectory.profile import Moments, mean_of
 from brothwatch_models.trajectory.records import Alignment, BatchData, Progress, TimeUnit
 from brothwatch_models.trajectory.references import References, Subset
 from brothwatch_models.trajectory.spectra import Spectral
@@ -46,6 +49,8 @@ MOST_VARIABLES = 200
 
 _CONFIDENCE = 0.99
 _POOR_Q2 = 0.5
+# Of an input's SD: batches whose summaries differ by less are alike.
+_RESOLUTION = 1e-4
 
 
 def fit_trajectory(
@@ -103,20 +108,24 @@ def fit_trajectory(
     backtester = Backtester(references, count, false_alarm_rate, lambda s: report(done + half * s))
     names = axis.names or [SPECTRUM] * len(usual)
     tested = tuple(backtester.tested(names, lambda s: report(done + half * (1 + s))))
-    promised = promised_rate(len(batches), false_alarm_rate)
+    promised = promised_rate(len(batches), false_alarm_rate, leeway=backtester.limit.has_leeway)
     notes = [*(compressed.notes if compressed else ()), *_notes(axis, whole, q2[count - 1], unit)]
-    notes += _backtest_notes(tested, backtester.limit, false_alarm_rate, promised)
+    notes += _backtest_notes(tested, false_alarm_rate, promised)
+    notes += _keenness_notes(tested, backtester, names)
+    spectral = _spectral(compressed, references.samplings, whole) if compressed else None
     parts = Parts(
         time_unit=unit,
         align=alignment,
         max_age=tuple(ages),
-        spectral=_spectral(compressed, references.samplings, whole) if compressed else None,
+        spectral=spectral,
         grid=grid,
         path=whole.laid.path,
         latent=Latent(**{name: getattr(whole.latent, name) for name in Latent.model_fields}),
-        profile=Profile(**{name: getattr(whole.profile, name) for name in Profile.model_fields}),
+        profile=whole.profile.widened(backtester.limit.leeway),
         score_sd=whole.score_sd,
+        leeway=backtester.limit.leeway,
         limits=_limits(whole, backtester),
+        baseline=_baseline(whole, spectral, backtester),
         validation=Validation(
             asked_false_alarm_rate=false_alarm_rate,
             false_alarm_rate=promised,
@@ -253,11 +262,23 @@ def _limits(whole: Subset, backtester: Backtester) -> Limits:
         limit = q_limit(np.concatenate(held_out).clip(scale / 10), groups, _CONFIDENCE)
         dmodx = math.sqrt(limit / scale)
     return Limits(
-        deviation=backtester.limit,
+        deviation=backtester.limit.value,
         in_a_row=backtester.in_a_row,
         t2=hotelling_limit(max(rows, components + 1), components, _CONFIDENCE),
         dmodx=dmodx,
         residual_scale=scale if dmodx else None,
+    )
+
+
+def _baseline(whole: Subset, spectral: Spectral | None, backtester: Backtester) -> Baseline:
+    distances, points = zip(*backtester.summaries, strict=True)
+    sd = mean_of(whole.profile.watched_sd)
+    if spectral:
+        sd = np.append(spectral.band_sd.mean(axis=0), sd[-1])
+    return Baseline(
+        distances=tuple(tuple(plain(row)) for row in distances),
+        resolution=_RESOLUTION * np.nan_to_num(sd, nan=1.0),
+        points=int(np.median(points)),
     )
 
 
@@ -303,10 +324,14 @@ def _notes(axis: Axis, whole: Subset, q2: float, unit: str) -> Iterator[str]:
             )
 
 
-def _backtest_notes(
-    tested: Sequence[Tested], limit: float, asked: float, promised: float
-) -> Iterator[str]:
-    if promised > asked + 1e-9:
+def _backtest_notes(tested: Sequence[Tested], asked: float, promised: float) -> Iterator[str]:
+    plain_rate = promised_rate(len(tested), asked, leeway=False)
+    if promised > max(plain_rate, asked) + 1e-9:
+        yield (
+            f"provisional: an input needs a wider band of its own, which raises the false-alarm "
+            f"rate that can be promised from {plain_rate:.1%} to {promised:.1%}"
+        )
+    elif promised > asked + 1e-9:
         yield (
             f"provisional: {len(tested)} batches can promise a false-alarm rate of {promised:.1%}, "
             f"and {asked:.1%} needs {math.ceil(1 / asked - 1 - 1e-9)} batches"
@@ -321,9 +346,26 @@ def _backtest_notes(
             f"unlike the other references: {', '.join(misfits)}. Such batches make the deviation "
             "alarm less keen; leave out any that was not good"
         )
-    if setter := next((t for t in tested if t.highest == limit and not t.fits), None):
+
+
+def _keenness_notes(
+    tested: Sequence[Tested], backtester: Backtester, names: Sequence[str]
+) -> Iterator[str]:
+    limit, reaches = backtester.limit, backtester.reaches
+    # A spectrum's inputs have one name, and the widest of them speaks for it.
+    widest = {names[at]: at for at in np.argsort(limit.leeway).tolist() if limit.leeway[at] > 1}
+    for name, at in reversed(widest.items()):
+        what = "a part of the spectrum" if name == SPECTRUM else name
+        batch = tested[int(reaches[:, at].argmax())].batch
         yield (
-            f"{setter.highest_input} in {setter.batch} raises the deviation limit to {limit:.3g}, "
-            "and a smaller deviation in any input has no alarm. Leave out that batch, or an input "
-            "that switches at uneven times"
+            f"{what} lies {reaches[:, at].max():.3g} SD out in {batch}, so its band is "
+            f"{limit.leeway[at]:.3g} times as wide, and its alarm that much less keen. Leave out "
+            "that batch if it was not good"
+        )
+    setter = next((t for t in tested if t.highest == limit.value and not t.fits), None)
+    if setter and not widest:
+        yield (
+            f"{setter.highest_input} in {setter.batch} raises the deviation limit to "
+            f"{limit.value:.3g}, and a smaller deviation in any input has no alarm. Leave out that "
+            "batch if it was not good"
         )

@@ -1,6 +1,5 @@
 """The newest measurement of each input of one batch."""
 
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +9,16 @@ from brothwatch_models.arrays import BoolArray, FloatArray
 from brothwatch_models.errors import AxisMismatchError, InputError
 from brothwatch_models.screening import LARGEST
 from brothwatch_models.trajectory.comparison import Comparison
+from brothwatch_models.trajectory.packing import packed, unpacked
 from brothwatch_models.trajectory.records import Row
 
 if TYPE_CHECKING:
     from brothwatch_models.trajectory.model import Trajectory
 
 _NEVER = -1e300
+
+# A row's inputs and which are `bad`; and a spectrum's `centred`, `fault` and `doubt`.
+Reading = tuple[FloatArray, BoolArray | bool | None, FloatArray | None, str | None, str | None]
 
 
 class Held:
@@ -41,50 +44,49 @@ class Held:
         self._counted: FloatArray | float = _NEVER
         self.doubtful: list[int] = []
         if state:
-            self._observed = from_state(state["observed"], count)
-            self._distances = from_state(state["distances"], count)
+            self._observed = unpacked(state["observed"], count)
+            self._distances = unpacked(state["distances"], count)
             self._heard, self._counted = (
-                from_state(times, count) if isinstance(times, list) else float(times)
+                unpacked(times, count) if isinstance(times, str) else float(times)
                 for times in (state["heard"], state["counted"])
             )
             self.doubtful = list(state["doubtful"])
 
     def state(self) -> dict[str, Any]:
+        heard, counted = self._heard, self._counted
         return {
-            "observed": plain(self._observed),
-            "distances": plain(self._distances),
-            "heard": np.asarray(self._heard).tolist(),
-            "counted": np.asarray(self._counted).tolist(),
+            "observed": packed(self._observed),
+            "distances": packed(self._distances),
+            "heard": heard if isinstance(heard, float) else packed(heard),
+            "counted": counted if isinstance(counted, float) else packed(counted),
             "doubtful": self.doubtful,
         }
 
-    def read(self, row: Row) -> tuple[FloatArray, BoolArray | bool | None]:
-        """A row's inputs, and which of them are `bad`. Only a wrong length raises."""
+    def read(self, row: Row) -> Reading:
+        """What a row says. It changes nothing, and only a wrong length raises."""
         values, spectral = np.asarray(row.values, dtype=np.float64), self._model.parts.spectral
         axis = self._model.axis if spectral is None or row.axis is None else row.axis
         if values.shape != (len(axis),):
             raise InputError(f"the axis has {axis}: give one value for each, got {values.size}")
         if spectral is None:
-            return values, row.bad
-        self.centred = self.doubt = None
+            return values, row.bad, None, None, None
         try:
             reader = self._model.reader(axis, row.saturation)
             found = "the spectrum is bad" if row.bad else spectral.read(reader, values, row.dark)
         except AxisMismatchError as error:
             found = str(error)
         if isinstance(found, str):
-            self.fault = found
-            return np.full(self._count, np.nan), True
-        self.fault, self.doubt, self.centred = None, reader.doubt, found[1]
-        return found[0], None
+            return np.full(self._count, np.nan), True, None, found, None
+        return found[0], None, found[1], None, reader.doubt
 
-    def take(
-        self, row: Row, values: FloatArray, bad: BoolArray | bool | None, path: FloatArray
-    ) -> None:
+    def take(self, row: Row, reading: Reading, path: FloatArray) -> None:
         """Hold what `read` found, where nothing newer is held. `path` is that at the row's time."""
         time, heard, near = float(row.time), self._heard, self._comparer.near
-        uncertain = True if self.doubt else row.uncertain
+        values, bad, centred, fault, doubt = reading
+        uncertain = True if doubt else row.uncertain
         newest = heard if isinstance(heard, float) else heard.max()
+        if time + near >= newest:
+            self.centred, self.fault, self.doubt = centred, fault, doubt
         if not _any(bad) and values.dot(values) < LARGEST**2 and time + near >= newest:
             self._observed, self._distances, self._heard = values.copy(), values - path, time
             self.doubtful = self._positions(uncertain) if _any(uncertain) else []
@@ -129,18 +131,3 @@ class Held:
 
 def _any(mask: BoolArray | bool | None) -> bool:
     return mask is not None and bool(np.count_nonzero(mask))
-
-
-def plain(values: FloatArray) -> list[Any]:
-    """For JSON: None for what is not finite."""
-    listed = values.tolist()
-    if math.isfinite(sum(listed)):
-        return list(listed)
-    return [value if math.isfinite(value) else None for value in listed]
-
-
-def from_state(values: list[float | None], count: int) -> FloatArray:
-    """The inverse of `plain`."""
-    if len(values) != count:
-        raise InputError(f"the state has {len(values)} inputs, not {count}: it is another model's")
-    return np.array(values, dtype=np.float64)

@@ -13,9 +13,9 @@ from brothwatch_models.matching import match_axis
 from brothwatch_models.reader import Reader
 from brothwatch_models.trajectory.backtest import TUNNEL_SD
 from brothwatch_models.trajectory.comparison import Comparer
-from brothwatch_models.trajectory.holding import plain
 from brothwatch_models.trajectory.monitor import Monitor
 from brothwatch_models.trajectory.output import Describer
+from brothwatch_models.trajectory.packing import plain
 from brothwatch_models.trajectory.parts import Parts
 
 SPECTRUM = "spectrum"
@@ -30,6 +30,8 @@ class Trajectory:
     ----------
     max_age : dict
         By variable, or for `"spectrum"`: how long a measurement stands, in `time_unit`.
+    references : tuple of str
+        The ids of the batches that it was fitted on.
     """
 
     kind: ClassVar[Literal["trajectory"]] = "trajectory"
@@ -41,6 +43,7 @@ class Trajectory:
             raise InputError(f"the axis has {axis}, but the model has {len(parts.max_age)} inputs")
         self.axis, self.parts, self.time_unit = axis, parts, parts.time_unit
         self.max_age = dict(zip(axis.names or (SPECTRUM,), parts.max_age, strict=True))
+        self.references = tuple(each.batch for each in parts.validation.backtest)
         self._readers: dict[tuple[str, float | None], Reader] = {}
 
     @cached_property
@@ -106,6 +109,8 @@ class Trajectory:
             "q2_by_components": list(validation.q2_by_components),
             "maturity_coefficients": dict(zip(self.axis.names, slopes, strict=False)),
             "limits": parts.limits.model_dump(exclude={"residual_scale"}),
+            "leeway": dict(zip(self.axis.names, parts.leeway.tolist(), strict=False))
+            or {SPECTRUM: float(parts.leeway.max())},
             "false_alarm_rate": validation.false_alarm_rate,
             "asked_false_alarm_rate": validation.asked_false_alarm_rate,
             "provisional": validation.false_alarm_rate > validation.asked_false_alarm_rate + 1e-9,

@@ -10,11 +10,14 @@ import numpy as np
 
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
+from brothwatch_models.trajectory.baseline import BatchSummary, in_bands
 from brothwatch_models.trajectory.comparison import Comparison
 from brothwatch_models.trajectory.contributions import contributions
-from brothwatch_models.trajectory.holding import Held, from_state, plain
+from brothwatch_models.trajectory.holding import Held
+from brothwatch_models.trajectory.packing import plain
 from brothwatch_models.trajectory.profile import unusualness
 from brothwatch_models.trajectory.records import Contribution, Row, Step, Verdict
+from brothwatch_models.trajectory.tally import Tally
 
 if TYPE_CHECKING:
     from brothwatch_models.trajectory.model import Trajectory
@@ -29,7 +32,8 @@ class Monitor:
     """Takes a batch's rows in time order.
 
     A moment is judged once every input has been heard of at it, or else when a later row comes.
-    So the rows of two instruments with one time give what one row with both would.
+    So the rows of two instruments with one time give what one row with both would. The row of an
+    instrument that lags another counts at the next grid point judged.
 
     Attributes
     ----------
@@ -57,34 +61,44 @@ class Monitor:
         # The deviation at the last judged grid points. Each value covers two measurements.
         self._recent: list[float] = list(state.get("recent", ()))
         self._run = model.parts.limits.in_a_row - 1
-        # The z of each input's newest judged measurement, and of the one before.
-        self._z = from_state(state["z"], 2 * count) if state else np.full(2 * count, np.nan)
-        self._z = self._z.reshape(2, count)
+        self._tally = Tally(count, model.comparer.end + model.comparer.near, state.get("tally"))
         self._causes: dict[str, list[int]] = dict(state.get("causes", {}))
 
     def state(self) -> dict[str, Any]:
-        """A checkpoint for JSON. A monitor made from it goes on as this one would."""
+        """A checkpoint for JSON. A monitor made from it goes on as this one would.
+
+        Its `tally` changes only when `passed` does. It holds no spectrum: see `recall`.
+        """
         return self._held.state() | {
             "passed": self.passed,
             "time": self._time,
             "waiting": self._waiting,
             "recent": self._recent,
-            "z": plain(self._z.ravel()),
+            "tally": self._tally.state(),
             "causes": dict(self._causes),
         }
 
     @np.errstate(all="ignore")
+    def recall(self, row: Row) -> None:
+        """After a checkpoint, read the last spectrum again, which contributions need whole."""
+        self._held.centred = self._held.read(row)[2]
+
+    def summary(self) -> BatchSummary:
+        """The batch so far, as drift is judged on it."""
+        tally = self._tally
+        distances = tally.means()
+        if spectral := self._model.parts.spectral:
+            distances = in_bands(distances, spectral.to_bands)
+        return BatchSummary(tuple(plain(distances)), tally.points, tally.until)
+
+    @np.errstate(all="ignore")
     def hold(self, row: Row) -> None:
         """Take a row's values in, unless newer ones are held, and judge nothing."""
-        time, held = _time_of(row), self._held
-        older = self._time is not None and time < self._time - self._comparer.near
-        newest = held.centred, held.fault, held.doubt
-        held.take(row, *held.read(row), self._comparer.by_time(time)[1][: self._comparer.inputs])
-        if older:
-            held.centred, held.fault, held.doubt = newest
-        else:
+        time, held, comparer = _time_of(row), self._held, self._comparer
+        held.take(row, held.read(row), comparer.by_time(time)[1][: comparer.inputs])
+        if self._time is None or time > self._time + comparer.near:
             self._time, self._waiting = time, False
-            self.passed = max(self.passed, bisect_left(self._points, time - self._comparer.near))
+            self.passed = max(self.passed, bisect_left(self._points, time - comparer.near))
         self._seen = None
 
     @np.errstate(all="ignore")
@@ -93,11 +107,8 @@ class Monitor:
         comparer, held, points, last = self._comparer, self._held, self._points, self._time
         time, near = _time_of(row), comparer.near
         if last is not None and time < last - near:
-            self.hold(row)
-            self.judged = []
-            reason = f"older than the batch's newest measurement, at {self._at(last)}"
-            return Step(self._model.describer.nothing([reason], time), None, None)
-        values, bad = held.read(row)
+            return self._step_behind(row, last)
+        reading = held.read(row)
         self.judged = []
         tunnel = deviation = None
         if self._waiting and last is not None and time > last + near:
@@ -108,7 +119,7 @@ class Monitor:
             self.passed = bisect_left(points, time - near)
 
         timed = comparer.by_time(time)
-        held.take(row, values, bad, timed[1][: comparer.inputs])
+        held.take(row, reading, timed[1][: comparer.inputs])
         self._seen = seen = held.compare(time, timed)
         self._time, self._waiting = time, not held.all_heard_at(time)
         if not self._waiting:
@@ -117,6 +128,15 @@ class Monitor:
                 deviation = _either(deviation, self._judge_deviation(seen, deviation))
                 self.passed += 1
         return Step(self._output(seen), tunnel, deviation, held.fault)
+
+    def _step_behind(self, row: Row, last: float) -> Step:
+        """An instrument that lags will say nothing at `last`, so the tunnel waits no longer."""
+        self.hold(row)
+        self.judged = []
+        tunnel = self._judge_tunnel(self._held.compare(last)) if self._waiting else None
+        self._waiting = False
+        reason = f"older than the batch's newest measurement, at {self._at(last)}"
+        return Step(self._model.describer.nothing([reason], row.time), tunnel, None)
 
     @np.errstate(all="ignore")
     def contributions(self, score: int | None = None) -> list[Contribution]:
@@ -144,7 +164,7 @@ class Monitor:
         value = abs(farthest)
         if value > self._k:
             message = f"score {score + 1} is {_away(farthest)} the average batch"
-            parts = (seen.observed - seen.expected) * self._comparer.weights[score]
+            parts = seen.away * self._comparer.weights[score]
             return self._raise("tunnel", seen, value, self._k, message, parts, score)
         if value < CLEARS_BELOW * self._k and not (earlier and earlier.abnormal):
             return self._clear("tunnel", seen, value, self._k, "the scores are inside the tunnel")
@@ -154,13 +174,14 @@ class Monitor:
         """Judge the next grid point on each input's last two measurements, each counted once."""
         fresh = self._held.count_fresh()
         if fresh is True and seen.whole:
-            self._z = z = np.array((seen.z, self._z[0]))
+            self._tally.count(seen, None)
+            z = self._tally.z
         else:
             fresh = fresh & self._held.standing(seen.time)
             if not fresh.any():
                 return None
-            self._z = np.where(fresh, (seen.z, self._z[0]), self._z)
-            z = np.where(np.isnan(seen.z), np.nan, self._z)
+            self._tally.count(seen, fresh)
+            z = np.where(np.isnan(seen.z), np.nan, self._tally.z)
         if not seen.judged:
             return None
         self.judged.append((self.passed, seen, not (seen.missing or self._doubtful(seen))))

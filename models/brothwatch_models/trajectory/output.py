@@ -8,7 +8,7 @@ import numpy as np
 
 from brothwatch_models.axis import Axis
 from brothwatch_models.trajectory.comparison import Comparison
-from brothwatch_models.trajectory.holding import plain
+from brothwatch_models.trajectory.packing import plain
 from brothwatch_models.trajectory.parts import Parts
 
 

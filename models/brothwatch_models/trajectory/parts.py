@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from brothwatch_models.document import FROM_LIST, Array, Document, require_shape
 from brothwatch_models.trajectory.backtest import Backtest
+from brothwatch_models.trajectory.baseline import Baseline
 from brothwatch_models.trajectory.latent import Latent
 from brothwatch_models.trajectory.profile import Profile, require_rising
 from brothwatch_models.trajectory.records import Alignment, TimeUnit
@@ -55,6 +56,8 @@ class Parts(Document):
     path : ndarray of shape (points, inputs)
         An input's distance from this is what is held between its measurements.
     score_sd : ndarray of shape (profile points, components)
+    leeway : ndarray of shape (inputs,)
+        By how much each input's SD in `profile` has been widened.
     """
 
     time_unit: TimeUnit
@@ -66,7 +69,9 @@ class Parts(Document):
     latent: Latent
     profile: Profile
     score_sd: Array
+    leeway: Array
     limits: Limits
+    baseline: Baseline
     validation: Validation
 
     @model_validator(mode="after")
@@ -84,6 +89,11 @@ class Parts(Document):
             raise ValueError("profile.grid must equal grid in a model aligned on time")
         if len(self.validation.q2_by_components) < self.latent.components:
             raise ValueError("q2_by_components must reach the model's components")
+        require_shape("leeway", self.leeway, inputs)
+        columns = len(self.spectral.bands) + 1 if self.spectral else inputs
+        require_shape("baseline.resolution", self.baseline.resolution, columns)
+        if len(self.baseline.distances) != len(self.validation.backtest):
+            raise ValueError("baseline.distances needs a row for each batch of the backtest")
         if spectral := self.spectral:
             require_shape("spectral.basis", spectral.basis, inputs - 1, len(spectral.centre))
             require_shape("spectral.band_mean", spectral.band_mean, points, len(spectral.bands))

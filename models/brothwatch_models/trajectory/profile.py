@@ -69,6 +69,18 @@ class Profile(Document):
         """`sd`, with NaN where an input is not watched."""
         return np.where(self.sd > 0, self.sd, np.nan)
 
+    def widened(self, leeway: FloatArray) -> "Profile":
+        """With each input's SD multiplied by its leeway."""
+        correlations = loosened(self.correlations, leeway)
+        return Profile(
+            grid=self.grid, mean=self.mean, sd=self.sd * leeway, correlations=correlations
+        )
+
+
+def loosened(correlations: FloatArray, leeway: FloatArray) -> FloatArray:
+    """The variance that leeway adds is an input's own, shared with no other."""
+    return np.where(np.eye(len(leeway)), 1.0, correlations / np.outer(leeway, leeway))
+
 
 def require_rising(name: str, grid: FloatArray) -> None:
     """Raise a ValueError unless this can be a grid."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from brothwatch_models.arrays import BoolArray, FloatArray
+from brothwatch_models.trajectory.baseline import in_bands
 from brothwatch_models.trajectory.compression import Compressed
 from brothwatch_models.trajectory.grid import (
     FEWEST_BATCHES,
@@ -16,13 +17,13 @@ from brothwatch_models.trajectory.grid import (
     lay,
 )
 from brothwatch_models.trajectory.latent import Latent, fit_latent, scatter_of
+from brothwatch_models.trajectory.limit import Trial
 from brothwatch_models.trajectory.profile import (
     Moments,
     Profile,
     by_maturity,
     mean_of,
     tamed,
-    unusualness,
 )
 from brothwatch_models.trajectory.records import Alignment, BatchData
 
@@ -188,18 +189,24 @@ class Subset:
         present, watched = (~np.isnan(z)).sum(axis=1), (~np.isnan(sd)).sum(axis=1)
         return z, (2 * present >= watched) & (present > 0)
 
-    def deviation(self, batch: int) -> FloatArray:
-        """Shape (points,): the calibrated monitor's value; NaN where it judges nothing."""
+    def trial(self, batch: int) -> Trial:
+        """What the calibrated monitor would meet in a batch."""
         sampling, (z, enough) = self._references.samplings[batch], self.z(batch)
         judged = enough & sampling.fresh.any(axis=1)
         padded, columns = np.vstack([z, np.full(z.shape[1], np.nan)]), np.arange(z.shape[1])
         both = np.stack([padded[sampling.now, columns], padded[sampling.before, columns]], axis=1)
         both = np.where(np.isnan(z)[:, None], np.nan, both)[judged]
         below = np.searchsorted(self.profile.grid, self.positions(batch)[judged], side="right") - 1
-        precisions = self.profile.precisions[below.clip(0) // self.profile.segment_length]
-        values = np.full(len(z), np.nan)
-        values[judged] = unusualness(both, precisions).min(axis=1)
-        return values
+        return Trial(judged, both, below.clip(0) // self.profile.segment_length, self.profile)
+
+    def summary(self, batch: int) -> tuple[FloatArray, int]:
+        """The distances and the number of points that a monitor's summary of a batch would have."""
+        fresh, (z, enough) = self._references.samplings[batch].fresh, self.z(batch)
+        away = self.laid.held[batch] - self._along(batch, self.profile.mean)
+        distances = mean_of(np.where(fresh & enough[:, None] & ~np.isnan(z), away, np.nan))
+        if compressed := self._references.compressed:
+            distances = in_bands(distances, self.laid.turn @ compressed.to_bands(self._kept))
+        return distances, int((enough & fresh.any(axis=1)).sum())
 
     def tunnel(self, batch: int) -> FloatArray:
         """Shape (points,): the farthest score from its mean, in SD; NaN where not judged."""

@@ -1,7 +1,7 @@
 """A spectrum as a few inputs: its principal coordinates, and its distance from them."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from brothwatch_models.document import FROM_LIST, Array, Document, require_shape
 from brothwatch_models.errors import InputError
 from brothwatch_models.preprocessing import Chain, CosmicRays
 from brothwatch_models.reader import Reader
-from brothwatch_models.trajectory.bands import Band
+from brothwatch_models.trajectory.bands import Band, height_matrix
 
 
 def _chain(document: object, info: ValidationInfo) -> Chain:
@@ -59,6 +59,11 @@ class Spectral(Document):
         if (self.band_sd <= 0).any():
             raise ValueError("band_sd must be positive")
         return self
+
+    @cached_property
+    def to_bands(self) -> FloatArray:
+        """Shape (coordinates, bands): each band's height for one unit of a coordinate."""
+        return self.basis @ height_matrix(self.bands).T
 
     def read(
         self, reader: Reader, values: FloatArray, dark: FloatArray | None

@@ -18,9 +18,25 @@ from brothwatch_models.trajectory import Monitor, Outcome, Row, Trajectory, Verd
 
 NO_BATCH = "no batch holds this time"
 
+# A tally of more inputs is stored apart, so that it is written only when it has changed.
+_SMALL_TALLY = 32
+
 
 def checkpoint_name(deployment: Deployment) -> str:
     return f"follower/{deployment.id}"
+
+
+def _tally_name(deployment: Deployment) -> str:
+    return f"{checkpoint_name(deployment)}/tally"
+
+
+def read_checkpoint(store: Snapshot, deployment: Deployment, batch: Batch) -> dict[str, Any] | None:
+    """The `state` of a deployment's model in a batch, and the `time` that it has reached."""
+    states = store.states(batch_scope(batch))
+    saved: dict[str, Any] | None = states.get(checkpoint_name(deployment))
+    if saved and (tally := states.get(_tally_name(deployment))):
+        saved["state"]["tally"] = tally
+    return saved
 
 
 def no_output(
@@ -66,19 +82,21 @@ class Follower(ABC):
         if self._worker is None:
             self._resume(turn, header)
         turn.save_at_commit(self._scope, self._name, self._checkpoint)
+        applied = self._step(turn, row, names)
         if header.time < self._time:
-            # Its instrument's newest, but another instrument is ahead: it counts from now on.
-            self._worker.hold(row)
-            return Applied(self._look_back(turn, header, row, names), NORMAL)
+            # Its instrument's newest, but another is ahead. It counts from now on, and its own
+            # result tells how things stood at its time.
+            return applied._replace(body=self._look_back(turn, header, row, names))
         self._time = header.time
-        return self._step(row, names)
+        return applied
 
     def _resume(self, turn: Turn, header: Header) -> None:
-        saved = turn.store.states(self._scope).get(self._name)
+        saved = read_checkpoint(turn.store, self._deployment, self._batch)
         if saved is None:
             self._worker = self._begin(turn, header)
         else:
-            self._worker, self._time = self._restore(saved["state"]), saved["time"]
+            self._time = saved["time"]
+            self._worker = self._restore(turn, saved["state"])
 
     def _checkpoint(self) -> dict[str, Any]:
         return {"time": self._time, "state": self._worker.state()}
@@ -88,11 +106,11 @@ class Follower(ABC):
         """The model at work, at the first measurement that it meets in the batch."""
 
     @abstractmethod
-    def _restore(self, state: Mapping[str, Any]) -> Any:
+    def _restore(self, turn: Turn, state: Mapping[str, Any]) -> Any:
         """The model at work, from its checkpoint."""
 
     @abstractmethod
-    def _step(self, row: Row, names: Mapping[str, str]) -> Applied:
+    def _step(self, turn: Turn, row: Row, names: Mapping[str, str]) -> Applied:
         """Move on by one row."""
 
     @abstractmethod
@@ -108,27 +126,48 @@ class TrajectoryFollower(Follower):
     ) -> None:
         super().__init__(deployment, inputs, batch)
         self._model = model
+        self._tally_apart = model.comparer.inputs > _SMALL_TALLY
+        # How many grid points lay behind when the tally was last stored.
+        self._tallied: int | None = None
         scope, where = self._scope, (batch.reactor, deployment.instrument)
         prefix = scope + deployment_mark(deployment)
+        stands = round(max(model.max_age.values()) * inputs.unit)
         delay = round(deployment.settings["tunnel_delay_s"] * SECOND)
-        self._tunnel = Source(scope, f"{prefix}tunnel", "tunnel", "low", *where, on_delay=delay)
+        self._tunnel = Source(
+            scope, f"{prefix}tunnel", "tunnel", "low", *where, on_delay=delay, longest_step=stands
+        )
         self._deviation = Source(scope, f"{prefix}deviation", "deviation", "high", *where)
 
     def _begin(self, turn: Turn, header: Header) -> Monitor:
         own = (self._model, self._deployment, self._inputs, self._batch)
         return monitor_before(turn.store, turn.state.library, *own, header)
 
-    def _restore(self, state: Mapping[str, Any]) -> Monitor:
-        return self._model.monitor(k=self._deployment.settings["k"], state=state)
+    def _restore(self, turn: Turn, state: Mapping[str, Any]) -> Monitor:
+        monitor = self._model.monitor(k=self._deployment.settings["k"], state=state)
+        if last := self._inputs.spectrum_at(
+            turn.store, turn.state.library, self._batch, self._time
+        ):
+            monitor.recall(last)
+        return monitor
 
-    def _step(self, row: Row, names: Mapping[str, str]) -> Applied:
-        step = self._worker.step(row)
+    def _checkpoint(self) -> dict[str, Any]:
+        checkpoint = super()._checkpoint()
+        if self._tally_apart:
+            del checkpoint["state"]["tally"]
+        return checkpoint
+
+    def _step(self, turn: Turn, row: Row, names: Mapping[str, str]) -> Applied:
+        monitor: Monitor = self._worker
+        step = monitor.step(row)
+        if self._tally_apart and monitor.passed != self._tallied:
+            self._tallied, name = monitor.passed, _tally_name(self._deployment)
+            turn.save_at_commit(self._scope, name, lambda: monitor.state()["tally"])
         step.output["model"] = self._deployment.model
         findings = (
             (self._tunnel, _finding(step.tunnel)),
             (self._deviation, _finding(step.deviation)),
         )
-        return Applied({"trajectory": step.output}, NORMAL, self._worker._held.fault, findings)
+        return Applied({"trajectory": step.output}, NORMAL, step.fault, findings)
 
     def _look_back(
         self, turn: Turn, header: Header, row: Row, names: Mapping[str, str]
@@ -155,10 +194,10 @@ class OutcomeFollower(Follower):
                 forecaster.step(row)
         return forecaster
 
-    def _restore(self, state: Mapping[str, Any]) -> Any:
+    def _restore(self, turn: Turn, state: Mapping[str, Any]) -> Any:
         return self._model.forecaster(self._batch.conditions, state)
 
-    def _step(self, row: Row, names: Mapping[str, str]) -> Applied:
+    def _step(self, turn: Turn, row: Row, names: Mapping[str, str]) -> Applied:
         return Applied(_served_forecasts(self._worker.step(row), self._deployment, names), NORMAL)
 
     def _look_back(

@@ -73,6 +73,13 @@ class Inputs:
                     wanted &= ~news
         return sorted(rows, key=lambda row: row.time)
 
+    def spectrum_at(self, store: Snapshot, library: Library, batch: Batch, time: int) -> Row | None:
+        """For a model of whole spectra, the row of the measurement at a time."""
+        if self._count:
+            return None
+        span = Span(batch.reactor, next(iter(self.instruments)), time, time + 1)
+        return next(self._backwards(store, library, batch, span), None)
+
     def _backwards(
         self, store: Snapshot, library: Library, batch: Batch, span: Span
     ) -> Iterator[Row]:
