@@ -14,6 +14,7 @@ from brothwatch.api import (
     batches,
     deployments,
     documents,
+    drift,
     events,
     history,
     jobs,
@@ -93,7 +94,7 @@ def create_app(engine: Engine) -> ASGIApp:
             503: _problem("Overloaded, or the database is away. See `Retry-After`."),
         },
     }
-    setting_up = (plant, models, jobs, deployments, batches, notes, transfer)
+    setting_up = (plant, models, jobs, deployments, drift, batches, notes, transfer)
     for part in (*setting_up, measurements, history, results, alarms, events):
         app.include_router(part.router, **guarded)
     app.include_router(_service, **guarded)

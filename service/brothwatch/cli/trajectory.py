@@ -133,29 +133,37 @@ def check(
         bool, typer.Option("--rows", help="Print JSON with every row's output.")
     ] = False,
 ) -> None:
-    """Give each batch's first tunnel and deviation alarms, as the live service would raise them."""
+    """Give each batch's first tunnel and deviation alarms, as the live service would raise them.
+
+    Also tell whether the batches, in the table's order, drift away from the references.
+    """
     import orjson
 
     from brothwatch.cli.trajectory_table import Layout, read_for
-    from brothwatch.cli.trajectory_view import findings, findings_json
-    from brothwatch_models.trajectory import Trajectory, check_batch
+    from brothwatch.cli.trajectory_view import drift_lines, findings, findings_json
+    from brothwatch_models.trajectory import Trajectory, check_batch, judge_drift
 
     _check_report(report, others=[model_file, table_file])
     model = options.read_model(model_file, Trajectory)
     layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
     table = read_for(model, table_file, layout)
     checked = [check_batch(model, batch, k=k, axis=table.axis) for batch in table.batches]
+    drift = judge_drift(model, [(each.batch, each.summary) for each in checked])
     if report:
         from brothwatch.reports import check_report
 
-        page = check_report(model, checked, k, f"{table_file.name} against {model_file.name}")
+        source = f"{table_file.name} against {model_file.name}"
+        page = check_report(model, checked, k, source, drift)
         write_atomically(report, page.encode(errors="replace"))
     with results():
         if as_json or rows:
             entries = [findings_json(batch, table, rows=rows) for batch in checked]
-            print(orjson.dumps({"batches": entries, "time_unit": model.time_unit}).decode())
+            found = {"batches": entries, "time_unit": model.time_unit, "drift": drift}
+            print(orjson.dumps(found).decode())
         else:
             print(*findings(checked, table), sep="\n")
+            if len(checked) > 1:
+                print(*drift_lines(drift), sep="\n")
 
 
 def _check_report(path: Path | None, others: Sequence[Path | None]) -> None:

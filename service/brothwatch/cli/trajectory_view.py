@@ -1,11 +1,12 @@
 """A trajectory's backtest and a check's alarms, for a person and as JSON."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from brothwatch.cli.output import aligned, counted, printable
 from brothwatch.cli.trajectory_table import BatchTable
-from brothwatch_models.trajectory import Checked, Excursion
+from brothwatch_models.trajectory import Checked, Drift, Excursion
 from brothwatch_models.trajectory.checking import AlarmKind
 from brothwatch_models.trajectory.monitor import moment
 
@@ -80,6 +81,30 @@ def findings(batches: Sequence[Checked], table: BatchTable) -> Iterator[str]:
         )
         yield ""
         yield f"{len(batches)} batches: {', '.join(counts)}"
+
+
+def drift_lines(drift: Drift) -> Iterator[str]:
+    """Whether the batches drift, in which inputs, and what to do about it."""
+    title = {"drift": "Drift", "steady": "No drift", "not_judged": "Drift is not judged"}
+    yield printable(f"{title[drift['state']]}: {drift['message']}")
+    rows = [
+        [
+            each["variable"],
+            each["direction"],
+            f"{each['shift']:+.1f} SD",
+            f"{each['difference']:+.3g} {each['unit'] or ''}".strip(),
+            f"since {each['since']}",
+        ]
+        for each in drift["drifting"]
+    ]
+    if rows:
+        yield from aligned(rows, left=5)
+        yield (
+            f"  Batches like the references show drift with a chance of "
+            f"{drift['false_alarm_rate']:.0%}. If the change is meant, fit again on recent batches."
+        )
+    for reason, count in Counter(e["reason"] for e in drift["left_out"]).most_common(_MOST_REASONS):
+        yield f"  {count} left out, as {reason}"
 
 
 def findings_json(batch: Checked, table: BatchTable, *, rows: bool) -> dict[str, Any]:

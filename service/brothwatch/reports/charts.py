@@ -7,6 +7,7 @@ from typing import Any
 
 _GREY, _BAND, _INK, _LIMIT = "rgba(90,100,110,0.35)", "rgba(60,130,190,0.16)", "#1f5f96", "#b3261e"
 _COLOURS = ("#d55e00", "#8e44ad", "#009e73", "#cc79a7", "#b8860b", "#0072b2", "#333333")
+_MOST_TICKS = 40
 
 Numbers = Sequence[float | None]
 
@@ -61,6 +62,33 @@ def bar_chart(
     bars = {"type": "bar", "x": list(map(_label, names)), "y": _short(values)}
     layout = {"xaxis": {"type": "category", "automargin": True}, "showlegend": False}
     return _figure(title, [bars | {"marker": {"color": colours}}], layout, limit)
+
+
+def batch_chart(
+    title: str, names: Sequence[str], references: int, series: Mapping[str, Numbers]
+) -> dict[str, Any]:
+    """A point for each batch and series, in SD. The first batches are the references."""
+    x, labels = list(range(len(names))), list(map(_label, names))
+    data = []
+    for (name, values), colour in zip(series.items(), _COLOURS, strict=False):
+        points = {"name": _label(name), "legendgroup": name, "marker": {"color": colour}}
+        points |= {"hoverinfo": "text+y+name"}
+        for part, look in (
+            (slice(references), {"mode": "markers", "opacity": 0.5, "showlegend": False}),
+            (slice(references, None), {"mode": "lines+markers", "showlegend": True}),
+        ):
+            own = {"x": x[part], "y": _short(values[part]), "text": labels[part]}
+            data.append(points | own | look)
+    shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "x0": -0.5, "x1": references - 0.5}
+    shade |= {"fillcolor": _BAND, "line": {"width": 0}, "layer": "below"}
+    ticks = slice(None, None, 1 + len(names) // _MOST_TICKS)
+    layout = {
+        "xaxis": {"tickvals": x[ticks], "ticktext": labels[ticks], "automargin": True}
+        | {"showgrid": False, "zeroline": False, "range": [-0.5, len(names) - 0.5]},
+        "yaxis": {"title": {"text": "SD between references"}},
+        "shapes": [shade | {"label": {"text": "References", "textposition": "top left"}}],
+    }
+    return _figure(title, data, layout, None)
 
 
 def _figure(

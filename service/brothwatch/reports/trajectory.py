@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-from brothwatch.reports.charts import Trace, bar_chart, line_chart
+from brothwatch.reports.charts import Trace, bar_chart, batch_chart, line_chart
 from brothwatch.reports.page import render
-from brothwatch_models.trajectory import Checked, Trajectory
+from brothwatch_models.trajectory import Checked, Drift, Trajectory
 from brothwatch_models.trajectory.backtest import TUNNEL_SD
 
 # In one chart. Grey batches are thinned to stay under it; coloured ones never are.
 _MOST_POINTS = 12_000
 _MOST_COLOURED = 7
+_MOST_SERIES = 4
 
 _Output = Mapping[str, Any]
 
@@ -43,9 +44,13 @@ def backtest_report(model: Trajectory, references: Sequence[Checked] = (), sourc
 
 
 def check_report(
-    model: Trajectory, batches: Sequence[Checked], k: float = TUNNEL_SD, source: str = ""
+    model: Trajectory,
+    batches: Sequence[Checked],
+    k: float = TUNNEL_SD,
+    source: str = "",
+    drift: Drift | None = None,
 ) -> str:
-    """Some batches' alarms and contributions, and their way through the tunnels."""
+    """Some batches' alarms and contributions, their way through the tunnels, and any drift."""
     ranked = sorted(batches, key=lambda each: (not each.first("deviation"), not each.alarms))
     few = len(batches) <= _MOST_COLOURED
     charts = _Charts(model, batches, [each.batch for each in ranked if few or each.alarms], k)
@@ -55,12 +60,28 @@ def check_report(
         source=source,
         summary=model.summary(),
         batches=ranked,
+        drift=drift,
+        drift_chart=drift and _drift_chart(drift),
         sections={
             "Deviation, T² and DModX": list(charts.distances()),
             "Tunnels": list(charts.scores()),
             "Inputs": list(charts.inputs()),
         },
         k=k,
+    )
+
+
+def _drift_chart(drift: Drift) -> dict[str, Any] | None:
+    points = drift["points"]
+    if (references := sum(point["reference"] for point in points)) == len(points):
+        return None
+    shown = drift["variables"][: min(len(drift["drifting"]) or _MOST_SERIES, _MOST_SERIES)]
+    which = "drift most" if drift["drifting"] else "come nearest to drift"
+    return batch_chart(
+        f"Each batch's mean distance from the average batch, in the inputs that {which}",
+        [point["batch"] for point in points],
+        references,
+        {name: [point["values"][at] for point in points] for at, name in enumerate(shown)},
     )
 
 
