@@ -32,6 +32,9 @@ class Table:
         The columns, in the file's order.
     lines : sequence of int
         The line of the file on which each row starts; for spectra in columns, the column.
+    extent : range or None
+        In a file of one column, every line under the header, as far as the last cell. An empty
+        cell in quotes is a cell, and an empty line at the end is not.
     date_order : "day-first", "month-first" or None
         How dates such as 02/03/2026 are read, where the user has said.
     """
@@ -49,6 +52,7 @@ class Table:
         rows_before: int = 0,
     ) -> None:
         self.date_order: DateOrder | None = None
+        self.extent: range | None = None
         self._rows_before = rows_before
         self.source = source
         self.names = tuple(columns)
@@ -224,7 +228,13 @@ def as_table(sheet: Sheet) -> Table:
         {i: [] if names[i] else c.split(_JOINT) for i, c in columns.items()},
     )
     packed = _PackedColumns({name: columns[i] for i, name in named.items()})
-    return Table(sheet.source, packed, lines, separator=sheet.separator, units=units)
+    table = Table(sheet.source, packed, lines, separator=sheet.separator, units=units)
+    if len(named) == 1:
+        last = max((row.line for row in sheet.split() if isinstance(row, Row)), default=0)
+        table.extent = range(
+            (header if units is None else first[0]).line + 1, max(last, lines[-1]) + 1
+        )
+    return table
 
 
 def name_columns(

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from brothwatch_drivers.formats.header import column_names, wide_rows
+from brothwatch_drivers.formats.header import INDEX, column_names, wide_rows
 from brothwatch_drivers.formats.labels import label_parts, names_an_axis, parse_axis, stated_unit
 from brothwatch_drivers.formats.long import long_spectra
 from brothwatch_drivers.formats.matrix import bare_matrix
@@ -200,7 +200,9 @@ def _describing_columns(
                 f"{sheet.source}, line {line}: {quoted(name)} and {quoted(second_axis)} both name "
                 "an axis: keep one, in the first column"
             )
-        if not has_id and (line == heading.line if heading else not name):
+        if not name and [cell.strip() for cell in cells] == list(map(str, range(len(cells)))):
+            name = INDEX  # As pandas numbers spectra without ids; joined on, it would be one off.
+        elif not has_id and (line == heading.line if heading else not name):
             name, has_id = "id", True
         if not name or fold(name) in map(fold, columns):
             raise InputError(

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from brothwatch.cli.files import check_output, read_limited, write_atomically
+from brothwatch.cli.connecting import DateOrder
+from brothwatch.cli.files import check_output, check_report, read_limited, write_atomically
 from brothwatch.cli.output import remark, results
 from brothwatch_models.errors import InputError
 
@@ -21,7 +22,9 @@ _MAX_RECIPE_BYTES = 1_000_000
 
 
 def calibrate(
-    spectra_file: Annotated[Path, typer.Argument(metavar="SPECTRA", help="A table of spectra.")],
+    spectra_file: Annotated[
+        Path, typer.Argument(metavar="SPECTRA", help="A table, an instrument's file, or a folder.")
+    ],
     references_file: Annotated[
         Path | None,
         typer.Argument(
@@ -64,6 +67,10 @@ def calibrate(
         Path | None,
         typer.Option("--recipe", metavar="FILE", help="Steps, regression and units, in TOML."),
     ] = None,
+    date_order: DateOrder = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the validation as a web page.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Fit and cross-validate a calibration, and write its model file."""
@@ -76,14 +83,19 @@ def calibrate(
     from brothwatch_models.preprocessing import LookBack
 
     fold_count = _parse_folds(folds)
-    check_output(output, inputs=[spectra_file, references_file, recipe_file])
-    recipe = _read_recipe(recipe_file) if recipe_file else None
-    spectra = read_spectra(spectra_file)
+    inputs = [spectra_file, references_file, recipe_file]
+    check_output(output, inputs)
+    if report:
+        check_report(report, [*inputs, output])
+    recipe = read_recipe(recipe_file) if recipe_file else None
+    spectra = read_spectra(spectra_file, date_order=date_order)
     names = [name.strip() for name in targets]
+    if recipe:
+        _remark_on_targets(recipe, names)
     steps = [s for name in names for s in recipe.plan(name, spectra.axis).steps] if recipe else []
     rows = choose_rows(
         spectra.rows,
-        read_table(references_file) if references_file else None,
+        read_table(references_file, date_order=date_order) if references_file else None,
         targets=targets,
         group=group,
         test=test or [],
@@ -95,6 +107,11 @@ def calibrate(
     model = _fit(spectra, rows, _with_units(recipe, spectra, rows), steps, fold_count)
     content = dump_model(model)
     write_atomically(output, content)
+    if report:
+        from brothwatch.cli.calibration_report import report_page
+
+        page = report_page(model, rows, f"Model {model_id(content)}, from {spectra_file.name}")
+        write_atomically(report, page.encode(errors="replace"))
     if as_json:
         for name, target in model.targets.items():
             for note in target.validation.notes:
@@ -117,7 +134,8 @@ def _parse_folds(text: str) -> int | Literal["loo"]:
     raise InputError(f"--folds is {text!r}: give a whole number from 2 up, or loo")
 
 
-def _read_recipe(path: Path) -> "Recipe":
+def read_recipe(path: Path) -> "Recipe":
+    """The recipe in a file, whose name is in any error."""
     from brothwatch_models.recipe import parse_recipe
 
     content = read_limited(path, _MAX_RECIPE_BYTES, "a recipe")
@@ -127,6 +145,14 @@ def _read_recipe(path: Path) -> "Recipe":
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _remark_on_targets(recipe: "Recipe", names: Sequence[str]) -> None:
+    """A recipe may cover more targets than are fitted, but a misspelt one loses its steps."""
+    spare = [f"[targets.{name}]" for name in recipe.targets if name not in names]
+    for name in names:
+        if spare and name not in recipe.targets:
+            remark(f"The recipe has no [targets.{name}], and does not use {', '.join(spare)}.")
 
 
 def _with_units(recipe: "Recipe | None", spectra: "Spectra", rows: "CalibrationRows") -> "Recipe":

@@ -81,7 +81,7 @@ def choose_rows(
     group_column, groups = _groups(spectra, references, pairing, group)
 
     kinds = {id_word: ids} | ({group_column: groups} if group_column and groups else {})
-    excluded = _named_rows("--exclude", exclude, kinds)
+    excluded = named_rows("--exclude", exclude, kinds)
     if excluded.any():
         which = list(dict.fromkeys(ids[row] for row in np.flatnonzero(excluded)))
         notes.append(f"Excluded {counted(int(excluded.sum()), 'row')}: {listed(which)}.")
@@ -102,7 +102,13 @@ def choose_rows(
     held_out = _test_rows(test, {id_word: ids}, group_column, groups)
     train_rows, test_rows = np.flatnonzero(used & ~held_out), np.flatnonzero(used & held_out)
     _check_sides(values, train_rows, test_rows, tested=bool(test))
-    if groups is None:
+    batch_column, batches = _groups(spectra, references, pairing, None)
+    if test and groups and len({groups[row] for row in train_rows}) < 2:
+        notes.append(f"The test leaves one {group_column} to fit, too few for folds.")
+        fitted = {batches[row] for row in train_rows} if batches else set()
+        by_batch = len(fitted) > 1 and "" not in fitted
+        group_column, groups = (batch_column, batches) if by_batch else (None, None)
+    elif groups is None:
         notes += _repeat_notes(values, ids, train_rows, test_rows)
     units = {name: table.unit(column) for name, column in columns.items()}
     return CalibrationRows(
@@ -112,7 +118,7 @@ def choose_rows(
         pairing.method or None,
         group_column,
         groups,
-        _groups(spectra, references, pairing, None)[1],
+        batches,
         train_rows,
         test_rows,
         notes,
@@ -166,16 +172,16 @@ def _test_rows(
     groups: list[str] | None,
 ) -> BoolArray:
     if not (group_column and groups):
-        return _named_rows("--test", test, ids)
+        return named_rows("--test", test, ids)
     try:
-        return _named_rows("--test", test, {group_column: groups})
+        return named_rows("--test", test, {group_column: groups})
     except InputError as error:
         raise InputError(
             f"{error} (--test holds out whole groups; for single rows, add --group id)"
         ) from None
 
 
-def _named_rows(option: str, lists: Sequence[str], kinds: Mapping[str, list[str]]) -> BoolArray:
+def named_rows(option: str, lists: Sequence[str], kinds: Mapping[str, list[str]]) -> BoolArray:
     """The rows named in comma lists. A name is looked for in each kind of label in turn."""
     known = {kind: set(labels) - {""} for kind, labels in kinds.items()}
     wanted: dict[str, set[str]] = {kind: set() for kind in kinds}

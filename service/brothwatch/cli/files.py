@@ -33,6 +33,16 @@ def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
         raise InputError(f"-o {path} would overwrite a table: give the model another name")
 
 
+def check_report(path: Path, others: Iterable[Path | None]) -> None:
+    """Refuse, before any long work, a report that cannot be written or would replace other work."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"--report {path}: give a file name that ends in .html")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"--report {path}: the folder {path.parent} does not exist: create it")
+    if any(other and other.resolve() == path.resolve() for other in others):
+        raise InputError(f"--report {path} is another of the command's files: give another name")
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that a failure leaves the old one as it was."""
     target = path.resolve()

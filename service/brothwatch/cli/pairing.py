@@ -108,19 +108,20 @@ def _by_order(spectra: Table, references: Table) -> Pairing:
     if len(spectra) == len(references):
         return Pairing(range(len(spectra)), "paired by row order")
     # In a file of one column, a blank reference is an empty line.
-    first, last = references.lines[0], references.lines[-1]
-    if len(references.names) == 1 and last - first + 1 == len(spectra):
+    between = range(references.lines[0], references.lines[-1] + 1)
+    lines = between if len(between) == len(spectra) else references.extent
+    if len(references.names) == 1 and lines and len(lines) == len(spectra):
         row_at = {line: row for row, line in enumerate(references.lines)}
         blank = counted(len(spectra) - len(references), "empty line")
         return Pairing(
-            [row_at.get(line) for line in range(first, last + 1)],
+            [row_at.get(line) for line in lines],
             "paired by row order",
             [f"Took {blank} in {references.source} as blank references."],
         )
     raise InputError(
         f"{spectra.source} has {counted(len(spectra), 'spectrum', 'spectra')} and "
         f"{references.source} has {counted(len(references), 'row')}, so they cannot be paired by "
-        "order: give both an `id` column"
+        "order: give both an `id` column, or write NA for each blank reference"
     )
 
 

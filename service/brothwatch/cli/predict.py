@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import read_limited
 from brothwatch.cli.output import remark, results
 from brothwatch_models.errors import InputError
@@ -24,13 +25,16 @@ _MOST_REASONS = 5
 
 def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A calibration's file.")],
-    spectra_file: Annotated[Path, typer.Argument(metavar="SPECTRA", help="A table of spectra.")],
+    spectra_file: Annotated[
+        Path, typer.Argument(metavar="SPECTRA", help="A table, an instrument's file, or a folder.")
+    ],
+    date_order: DateOrder = None,
 ) -> None:
     """Print CSV with each target's value, 95 % interval, quality, T² and Q for each spectrum."""
     from brothwatch_drivers.formats.spreadsheet import safe_cell
 
     model = _load_calibration(model_file)
-    spectra = _read_measurements(spectra_file, model)
+    spectra = _read_measurements(spectra_file, model, date_order)
     scorer = model.scorer(spectra.axis)
     if len(scorer.mismatches) == len(model.targets):
         causes = "; ".join(dict.fromkeys(scorer.mismatches.values()))
@@ -44,6 +48,12 @@ def predict(
         raise InputError(
             f"two columns of the result would be named {repeated[0]!r}: rename the column in "
             f"{spectra_file}, or calibrate the target under another name"
+        )
+    lines = spectra.rows.lines
+    if not keys and lines[-1] - lines[0] >= len(lines):
+        remark(
+            f"{spectra_file} has no ids, and lines with no spectrum were passed over, so the rows "
+            "of the result do not line up with its lines."
         )
     order = _order(spectra) if model.looks_back else None
     tallies = {name: _Tally(name) for name in model.targets}
@@ -83,13 +93,15 @@ def _load_calibration(path: Path) -> "Calibration":
     return model
 
 
-def _read_measurements(path: Path, model: "Calibration") -> "Spectra":
-    from brothwatch_drivers.formats import read_spectra, read_table
+def _read_measurements(path: Path, model: "Calibration", date_order: DateOrder) -> "Spectra":
+    from brothwatch_drivers.formats import read_spectra, read_table, read_variables
     from brothwatch_drivers.formats.spectra import as_variables
 
     if model.axis.kind != "variables":
-        return read_spectra(path)
-    table = read_table(path)
+        return read_spectra(path, date_order=date_order)
+    if path.is_dir():
+        return read_variables(path, model.axis.names, date_order=date_order)
+    table = read_table(path, date_order=date_order)
     # The scorer says which targets miss a variable. With none there, name the first.
     present = [name for name in model.axis.names if table.find(name)]
     return as_variables(table, present or model.axis.names)

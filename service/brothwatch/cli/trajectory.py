@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from brothwatch.cli import trajectory_options as options
-from brothwatch.cli.calibrate import _read_recipe
+from brothwatch.cli.calibrate import read_recipe as _read_recipe
 from brothwatch.cli.files import check_output, write_atomically
 from brothwatch.cli.output import remark, results
 from brothwatch_models.errors import InputError

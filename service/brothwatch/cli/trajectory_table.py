@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from brothwatch.cli.calibration_rows import _named_rows
+from brothwatch.cli.calibration_rows import named_rows as _named_rows
 from brothwatch.cli.output import counted, remark
 from brothwatch_drivers.formats import NoAxisError, Table, read_spectra, read_table
 from brothwatch_drivers.formats.names import choices, fold, listed, quoted, split_unit
