@@ -47,7 +47,7 @@ class InstrumentSetup:
 
 
 class Sink(Protocol):
-    """Where a driver delivers. Each call returns once the thing is stored, however long it takes."""
+    """Where a driver delivers. Each call returns once the thing is stored, however late."""
 
     async def measurement(self, measurement: Measurement) -> None:
         """Store and score a measurement. The same one again changes nothing."""
