@@ -14,7 +14,7 @@ from brothwatch.config import Config, load_config
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.engine import Engine, running
 from brothwatch.store import Store
-from brothwatch_drivers.simulators.ports import listen, url
+from brothwatch_drivers.sockets import listen, url
 
 _SHUTDOWN_GRACE_S = 5
 

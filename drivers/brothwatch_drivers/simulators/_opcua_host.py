@@ -13,7 +13,7 @@ from asyncua.crypto.permission_rules import SimpleRoleRuleset, User, UserRole
 from asyncua.server.user_managers import UserManager
 
 from brothwatch_drivers.simulators._opcua_layouts import NAMESPACE
-from brothwatch_drivers.simulators.ports import url
+from brothwatch_drivers.sockets import url
 
 APPLICATION_URI = f"{NAMESPACE}:server"
 

@@ -14,7 +14,7 @@ from brothwatch_drivers.driver import Health
 from brothwatch_drivers.opcua import HEALTH_BY_CODE
 from brothwatch_drivers.simulators._opcua_host import APPLICATION_URI, Host, SimSecurity
 from brothwatch_drivers.simulators._opcua_layouts import ChannelNodes, build_adi, build_ic
-from brothwatch_drivers.simulators.ports import listen, url
+from brothwatch_drivers.sockets import listen, url
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Self
 
-from brothwatch_models.errors import InputError
+from brothwatch_drivers.sockets import listen, url
 
 LINE_FAULTS = ("unplugged", "silent", "garbled", "partial")
 
@@ -156,20 +156,3 @@ class Relay(TcpPort):
     def _garble(self, data: bytes) -> bytes:
         # Unencrypted OPC UA leaves single bits to TCP's checksum, so it is the framing that breaks.
         return data[::-1]
-
-
-def url(scheme: str, host: str, port: int) -> str:
-    """With an IPv6 address in brackets."""
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """A listening socket, or an `InputError`."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"cannot listen on {host} port {port} ({error}): "
-            "choose another port, or 0 for a free one"
-        ) from None
