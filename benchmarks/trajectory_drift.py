@@ -17,7 +17,7 @@ from brothwatch_models.trajectory import BatchData, check_batch, fit_trajectory,
 from brothwatch_models.trajectory.drift import FALSE_ALARM_RATE
 
 SETS, REFERENCES, NEW = 40, 20, 20
-FIRST_SEED, SEEDS_A_SET = 70_000, 100
+FIRST_SEED, SEEDS_A_SET = 80_000, 100
 SLOWER = 0.01
 NAMES = ("glucose", "lactate", "vcd")
 AXES = {"laboratory values": Axis.variables(NAMES), "whole spectra": AXIS}

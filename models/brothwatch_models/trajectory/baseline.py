@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.document import FROM_LIST, Array, Document
-
-RESIDUAL = "spectral residual"
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class BatchSummary:
     Attributes
     ----------
     distances : tuple of float or None
-        For each variable; or for each band of a spectrum, and then for its residual.
+        For each variable, or for each band of a spectrum.
     points : int
     until : float or None
         The batch time of the last of these points.
@@ -31,8 +28,12 @@ class BatchSummary:
 
 
 def in_bands(distances: FloatArray, to_bands: FloatArray) -> FloatArray:
-    """From a spectrum's inputs to its bands' heights, which mean the same in every model."""
-    return np.append(distances[:-1] @ to_bands, distances[-1])
+    """From a spectrum's inputs to its bands' heights, which mean the same in every model.
+
+    The residual is left out. All references shape the space in which each is held out, so their
+    residuals are a little lower than any new batch's, and over a run that would pass for drift.
+    """
+    return distances[:-1] @ to_bands
 
 
 class Baseline(Document):

@@ -14,7 +14,7 @@ import numpy as np
 
 from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.errors import InputError
-from brothwatch_models.trajectory.baseline import RESIDUAL, BatchSummary
+from brothwatch_models.trajectory.baseline import BatchSummary
 from brothwatch_models.trajectory.model import Trajectory
 from brothwatch_models.trajectory.packing import plain
 
@@ -128,7 +128,7 @@ def judge_drift(model: Trajectory, batches: Sequence[tuple[str, BatchSummary]]) 
 
 def _columns(model: Trajectory) -> tuple[Sequence[str], Sequence[str | None]]:
     if spectral := model.parts.spectral:
-        names = [*(band.name for band in spectral.bands), RESIDUAL]
+        names = [band.name for band in spectral.bands]
         return names, [None] * len(names)
     return model.axis.names, model.axis.units
 

@@ -272,9 +272,7 @@ def _limits(whole: Subset, backtester: Backtester) -> Limits:
 
 def _baseline(whole: Subset, spectral: Spectral | None, backtester: Backtester) -> Baseline:
     distances, points = zip(*backtester.summaries, strict=True)
-    sd = mean_of(whole.profile.watched_sd)
-    if spectral:
-        sd = np.append(spectral.band_sd.mean(axis=0), sd[-1])
+    sd = mean_of(spectral.band_sd if spectral else whole.profile.watched_sd)
     return Baseline(
         distances=tuple(tuple(plain(row)) for row in distances),
         resolution=_RESOLUTION * np.nan_to_num(sd, nan=1.0),

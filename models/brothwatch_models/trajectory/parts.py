@@ -90,7 +90,7 @@ class Parts(Document):
         if len(self.validation.q2_by_components) < self.latent.components:
             raise ValueError("q2_by_components must reach the model's components")
         require_shape("leeway", self.leeway, inputs)
-        columns = len(self.spectral.bands) + 1 if self.spectral else inputs
+        columns = len(self.spectral.bands) if self.spectral else inputs
         require_shape("baseline.resolution", self.baseline.resolution, columns)
         if len(self.baseline.distances) != len(self.validation.backtest):
             raise ValueError("baseline.distances needs a row for each batch of the backtest")
