@@ -13,6 +13,7 @@ NAMES = (
     "importing",
     "trajectory_public",
     "trajectory_raman",
+    "trajectory_drift",
     "trajectory_speed",
     "trajectory_ingest",
 )

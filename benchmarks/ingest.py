@@ -12,7 +12,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -29,8 +30,13 @@ from brothwatch_models.model_file import dump_model
 
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = ROOT / ".venv-mlserver"
-PIPELINES = {"chemotools": "scikit-learn with chemotools", "scipy": "plain SciPy"}
-ROUNDS = 3
+PIPELINES = {
+    "pipelines": "scikit-learn with chemotools, a Pipeline a target",
+    "chemotools": "the same, tuned",
+    "scipy": "plain SciPy",
+}
+TARGET_RATIOS = {"json": 4, "binary": 8}
+ROUNDS = 7
 
 
 def install_mlserver():
@@ -65,19 +71,16 @@ def mlserver(training, workers):
             yield port
 
 
-def mlserver_rate(port, pipeline, spectra, expected):
+def mlserver_load(port, pipeline, spectra, expected):
+    """A round of load on one pipeline, once that is seen to give Brothwatch's numbers."""
     path = f"/v2/models/{pipeline}/infer"
-    bodies = [
-        orjson.dumps(
-            {"inputs": [{"name": "x", "shape": [1, len(AXIS)], "datatype": "FP64", "data": each}]}
-        )
-        for each in spectra[:32].tolist()
-    ]
+    tensor = {"name": "x", "shape": [1, len(AXIS)], "datatype": "FP64"}
+    bodies = [orjson.dumps({"inputs": [tensor | {"data": each}]}) for each in spectra[:32].tolist()]
     json_type = {"Content-Type": "application/json"}
     answer = httpx.post(f"http://127.0.0.1:{port}{path}", content=bodies[0], headers=json_type)
     np.testing.assert_allclose(answer.json()["outputs"][0]["data"], expected, rtol=1e-7)
-    requests = [request(path, body) for body in bodies]
-    return np.median([run_load(port, requests.__getitem__, 960)[0] for _ in range(ROUNDS)])
+    count = 192 if pipeline == "pipelines" else 640
+    return partial(run_load, port, [request(path, body) for body in bodies].__getitem__, count)
 
 
 def main():
@@ -89,24 +92,28 @@ def main():
     new = simulate_batch(100, interval_h=2).spectra.round(2)
     expected = np.ravel([(p.value, p.t2, p.q) for p in model.scorer(AXIS).score(new[0]).values()])
 
-    peers = dict.fromkeys(PIPELINES, 0)
-    for workers in (0, 2):
-        with mlserver(training, workers) as port:
+    with ExitStack() as stack:
+        loads = {}
+        for workers in (0, 2):
+            port = stack.enter_context(mlserver(training, workers))
             for pipeline in PIPELINES:
-                peers[pipeline] = max(peers[pipeline], mlserver_rate(port, pipeline, new, expected))
-    for pipeline, title in PIPELINES.items():
-        print(f"MLServer, {title}: {peers[pipeline]:.0f}/s")
-
-    with brothwatch(new) as service:
+                loads[pipeline, workers] = mlserver_load(port, pipeline, new, expected)
+        service = stack.enter_context(brothwatch(new))
         service.deploy(dump_model(model))
         print(service.http.get("/service").json()["durability"])
-        for form, target in (("json", 4), ("binary", 8)):
-            rate, slowest = np.median([service.ingest(form, 6400) for _ in range(ROUNDS)], axis=0)
-            print(
-                f"Brothwatch, {form}: {rate:.0f}/s, 99 % within {slowest:.0f} ms; "
-                f"{rate / peers['chemotools']:.1f} x with chemotools (target {target} x), "
-                f"{rate / peers['scipy']:.1f} x with SciPy"
-            )
+        loads |= {form: partial(service.ingest, form, 3200) for form in TARGET_RATIOS}
+        # Taking turns spreads any other load on the machine over all of them.
+        rounds = [[load() for load in loads.values()] for _ in range(ROUNDS)]
+
+    figures = dict(zip(loads, np.median(rounds, axis=0), strict=True))
+    peers = {name: max(figures[name, workers][0] for workers in (0, 2)) for name in PIPELINES}
+    for pipeline, title in PIPELINES.items():
+        print(f"MLServer, {title}: {peers[pipeline]:.0f}/s")
+    for form, target in TARGET_RATIOS.items():
+        rate, slowest = figures[form]
+        ratios = ", ".join(f"{rate / each:.1f}" for each in peers.values())
+        print(f"Brothwatch, {form}: {rate:.0f}/s, 99 % within {slowest:.0f} ms")
+        print(f"  {ratios} times those (target {target})")
 
 
 if __name__ == "__main__":

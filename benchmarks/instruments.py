@@ -117,13 +117,10 @@ async def main(seconds):
     lost = sum(max(made[name] - len(results[name]), 0) for name in names)
     rates = [(begun[name] - before[name]) / seconds for name in begun]
     gaps = sum(each["errors"]["gaps"] for each in instruments)
-    print(
-        f"{len(names)} instruments for {seconds} s: {sum(made.values())} spectra, {lost} lost, {gaps} gaps"
-    )
+    total = sum(made.values())
+    print(f"{len(names)} instruments for {seconds} s: {total} spectra, {lost} lost, {gaps} gaps")
     print(f"polled instruments were read {min(rates):.2f} to {max(rates):.2f} times a second")
-    print(
-        f"service: {cpu:.0f} % of one core, {memory[0]:.0f} MB at the start, {memory[1]:.0f} MB at the end"
-    )
+    print(f"service: {cpu:.0f} % of one core; {memory[0]:.0f} MB, and {memory[1]:.0f} at the end")
 
 
 if __name__ == "__main__":

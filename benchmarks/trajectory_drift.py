@@ -1,6 +1,6 @@
 """How often drift is reported in steady batches, and how soon after a slow shift begins.
 
-    python benchmarks/trajectory_drift.py
+    python -m benchmarks.trajectory_drift
 
 All batches are simulated. Drift is judged after each new batch, on laboratory values and on whole
 Raman spectra. In the shifting batches, each grows 1 % slower than the one before.

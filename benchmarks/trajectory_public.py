@@ -1,6 +1,6 @@
 """False alarms, faults found and outcome errors on the public batch data, beside process-improve.
 
-    python benchmarks/trajectory_public.py [DATA] [--no-peer]
+    python -m benchmarks.trajectory_public [DATA] [--no-peer]
 
 DATA is the folder of public data sets; by default BROTHWATCH_TEST_DATA. Each good batch is judged
 by a model fitted anew without it, and each faulty one by the model of all good batches. A fault

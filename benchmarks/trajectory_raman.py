@@ -1,6 +1,6 @@
 """False alarms and faults found on simulated Raman batches, with whole spectra as the input.
 
-    python benchmarks/trajectory_raman.py
+    python -m benchmarks.trajectory_raman
 
 The seeds, onsets and sizes were fixed before the first run, and the monitor was developed on seeds
 below 1000. Sizes are the simulator's defaults, and 96 h is its default onset. By then the culture

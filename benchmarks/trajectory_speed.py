@@ -1,6 +1,6 @@
 """Time fitting a trajectory with its backtest, and one step of its monitor, on one thread.
 
-    python benchmarks/trajectory_speed.py
+    python -m benchmarks.trajectory_speed
 
 All data are simulated. The peak memory is that of the whole process, with the spectra in it.
 """

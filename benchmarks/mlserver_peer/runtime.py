@@ -5,7 +5,7 @@ from mlserver import MLModel
 from mlserver.codecs import NumpyCodec
 from mlserver.types import InferenceResponse
 
-from benchmarks.peers import TARGETS, with_chemotools, with_scipy
+from benchmarks.peers import TARGETS, with_chemotools, with_pipelines, with_scipy
 
 
 class Pipeline(MLModel):
@@ -13,8 +13,13 @@ class Pipeline(MLModel):
         training = np.load(self.settings.parameters.uri)
         references = {name: training[name] for name in TARGETS}
         components = dict(zip(TARGETS, training["components"].tolist(), strict=True))
-        chemotools, models, mean = with_chemotools(training["spectra"], references, components)
-        self._score = chemotools if self.name == "chemotools" else with_scipy(models, mean)
+        problem = (training["spectra"], references, components)
+        chemotools, models, mean = with_chemotools(*problem)
+        self._score = {
+            "pipelines": with_pipelines(*problem),
+            "chemotools": chemotools,
+            "scipy": with_scipy(models, mean),
+        }[self.name]
         return True
 
     async def predict(self, payload):

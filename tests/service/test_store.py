@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from brothwatch.store import Store, StoreUnavailableError, schema
-from brothwatch.store.records import Event
+from brothwatch.store.records import Event, Header, Output, Revision
 from brothwatch_models.errors import InputError
 from tests.service.harness import at, eventually, receive, spectrum
 
@@ -93,3 +93,16 @@ def test_unusable_database_is_named_without_its_password(tmp_path, url, cause):
         Store(url.format(folder=tmp_path))
     assert "user:secret" not in str(refused.value)
     assert (tmp_path / "text.db").read_text() == "some notes " * 100
+
+
+@pytest.mark.parametrize(
+    ("record", "table"),
+    [
+        (Header, schema.measurements),
+        (Revision, schema.revisions),
+        (Output, schema.outputs),
+        (Event, schema.events),
+    ],
+)
+def test_records_that_are_inserted_by_position_have_their_tables_order(record, table):
+    assert record._fields == tuple(table.columns.keys())

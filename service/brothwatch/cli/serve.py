@@ -65,6 +65,7 @@ def serve(
                 print("There are no reactors: name a plant file with --config", file=sys.stderr)
             # What is loaded by now stays, and a collection that walked it would stall for 60 ms.
             gc.freeze()
+            gc.set_threshold(20_000)
             await asyncio.Event().wait()
 
     run_until_stopped(run())

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from brothwatch.cli import files
 from brothwatch.cli import trajectory_options as options
-from brothwatch.cli.calibrate import read_recipe as _read_recipe
+from brothwatch.cli.calibrate import read_recipe
 from brothwatch.cli.files import check_output, write_atomically
 from brothwatch.cli.output import remark, results
 from brothwatch_models.errors import InputError
@@ -80,8 +81,9 @@ def fit(
     from brothwatch_models.trajectory import check_batch, fit_trajectory
 
     check_output(output, inputs=[table_file, recipe_file])
-    _check_report(report, others=[table_file, recipe_file, output])
-    recipe = _read_recipe(recipe_file) if recipe_file else None
+    if report:
+        files.check_report(report, others=[table_file, recipe_file, output])
+    recipe = read_recipe(recipe_file) if recipe_file else None
     layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
     table = read_references(table_file, layout, options.names_in(variables, "--variables"))
     if variables is None:
@@ -143,7 +145,8 @@ def check(
     from brothwatch.cli.trajectory_view import drift_lines, findings, findings_json
     from brothwatch_models.trajectory import Trajectory, check_batch, judge_drift
 
-    _check_report(report, others=[model_file, table_file])
+    if report:
+        files.check_report(report, others=[model_file, table_file])
     model = options.read_model(model_file, Trajectory)
     layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
     table = read_for(model, table_file, layout)
@@ -164,17 +167,6 @@ def check(
             print(*findings(checked, table), sep="\n")
             if len(checked) > 1:
                 print(*drift_lines(drift), sep="\n")
-
-
-def _check_report(path: Path | None, others: Sequence[Path | None]) -> None:
-    if path is None:
-        return
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError(f"--report is {path}: give a file name that ends in .html")
-    if not path.resolve().parent.is_dir():
-        raise InputError(f"--report {path}: the folder {path.parent} does not exist: create it")
-    if any(other and other.resolve() == path.resolve() for other in others):
-        raise InputError(f"--report {path} is also the model or a table: give it another name")
 
 
 def _max_ages(texts: Sequence[str], axis: "Axis") -> dict[str, float]:

@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from brothwatch.cli.calibration_rows import named_rows as _named_rows
+from brothwatch.cli.calibration_rows import named_rows
 from brothwatch.cli.output import counted, remark
 from brothwatch_drivers.formats import NoAxisError, Table, read_spectra, read_table
 from brothwatch_drivers.formats.names import choices, fold, listed, quoted, split_unit
@@ -176,9 +176,9 @@ def _cut(
 
 
 def _chosen(ids: list[str], layout: Layout) -> list[str]:
-    kept = ~_named_rows("--exclude", layout.exclude or [], {"batch": ids})
+    kept = ~named_rows("--exclude", layout.exclude or [], {"batch": ids})
     if layout.batches:
-        kept &= _named_rows("--batches", layout.batches, {"batch": ids})
+        kept &= named_rows("--batches", layout.batches, {"batch": ids})
     if not kept.any():
         raise InputError("--batches and --exclude leave no batch: name others")
     return [name for name, keep in zip(ids, kept, strict=True) if keep]
@@ -206,7 +206,7 @@ class _Clock:
         self._table, self._column, self._start_column = table, column, layout.start_column
         self._starts: FloatArray | None = None
         self._timezone = layout.timezone
-        self.own_unit = _time_unit(table, column, layout.time_unit) or model_unit or "h"
+        self.own_unit = stated_time_unit(table, column, layout.time_unit) or model_unit or "h"
         self.unit = model_unit or self.own_unit
         cells = [cell for cell in table.text(column)[:1000] if not is_missing(cell)]
         self._dated = 2 * sum(map(is_number, cells)) < len(cells)
@@ -271,7 +271,7 @@ class _Clock:
         return rows, (self._times[rows] - start) * self._factor
 
 
-def _time_unit(table: Table, column: str, given: str | None) -> str | None:
+def stated_time_unit(table: Table, column: str, given: str | None) -> str | None:
     """The unit given, or the one in the column's name, as in `time (min)` or `time_h`."""
     stated = _UNIT_WORDS.get(fold(table.unit(column) or "") or ["", *_words(column)][-1])
     if given is None:

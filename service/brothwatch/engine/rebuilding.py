@@ -9,7 +9,7 @@ in turn. Of the excursions that it finds, only those that still last at its end 
 from collections.abc import Collection
 from typing import Any
 
-from brothwatch.engine import results, scoring
+from brothwatch.engine import drift, results, scoring
 from brothwatch.engine.alarms import coverage, lifecycle
 from brothwatch.engine.alarms.conditions import Finding, Moment, Source
 from brothwatch.engine.clock import to_text
@@ -127,6 +127,8 @@ def _hand_over(turn: Turn, batch: Batch, onsets: dict[str, Any]) -> None:
     # What followed the batch for the live measurements has missed the correction.
     state.working.pop(batch.key, None)
     if batch.ended_at is not None:
+        if batch == state.batches[batch.reactor][-1]:
+            drift.review(turn, batch)
         return
     for key, alarm in list(state.alarms.items()):
         if (

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from brothwatch.engine.clock import Clock
@@ -54,6 +55,7 @@ class Writer:
         self._queue: deque[_Job] = deque()
         self._wake = threading.Event()
         self._weight = 0
+        self._untold: Callable[[], None] | None = None
         self._closing = False
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
@@ -117,8 +119,22 @@ class Writer:
             if self.failure:
                 log.info("The database is back")
             self.failure = None
-            self._loop.call_soon_threadsafe(self._publish, turn.events, turn.state.last_event)
-            self._loop.call_soon_threadsafe(self._answer, group, answers)
+            self._untold = partial(self._tell, turn.events, turn.state.last_event, group, answers)
+            # With more to score, these answers wait until that is being written: the event loop
+            # then works during the disk's turn, and does not vie with the scoring.
+            if not (self._queue and _joinable(group[0], self._queue[0])):
+                self._release()
+
+    def _release(self) -> None:
+        if self._untold:
+            self._loop.call_soon_threadsafe(self._untold)
+            self._untold = None
+
+    def _tell(
+        self, events: Sequence[Event], last: int, group: list[_Job], answers: Sequence[Any]
+    ) -> None:
+        self._publish(events, last)
+        self._answer(group, answers)
 
     def _transact(self, group: list[_Job]) -> tuple[Sequence[Any], Turn]:
         with self._store.write() as store:
@@ -130,10 +146,12 @@ class Writer:
                 answers = ingest(turn, [j.work for j in group if isinstance(j.work, Delivery)])
             else:
                 answers = [first(turn)]
+            self._release()
             turn.finish()
         return answers, turn
 
     def _fail(self, group: list[_Job], error: Exception) -> None:
+        self._release()
         self._state = None
         if isinstance(error, StoreUnavailableError):
             if self.failure is None:

@@ -16,6 +16,14 @@ from brothwatch.store.writing import Transaction
 from brothwatch_models.errors import InputError
 
 _ADVISORY_LOCK = int.from_bytes(b"brothwat")
+_SQLITE_PRAGMAS = (
+    "page_size=8192",
+    "cache_size=-8000",
+    "temp_store=MEMORY",
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+)
 _URL_FORMS = "use sqlite:///FILE or postgresql://USER@HOST/NAME"
 
 # What a failing database raises inside a transaction, which must then be left.
@@ -153,11 +161,13 @@ def _parse(text: str) -> URL:
 
 def _sqlite(url: URL) -> Engine:
     # The driver's own transaction handling begins none for reads or schema changes.
-    engine = create_engine(url, connect_args={"isolation_level": None}, hide_parameters=True)
+    engine = create_engine(
+        url, connect_args={"isolation_level": None, "cached_statements": 512}, hide_parameters=True
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
-        for pragma in ("page_size=8192", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")

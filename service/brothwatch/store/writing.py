@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, bindparam, text
 
 from brothwatch.store import schema
+from brothwatch.store.inserting import insert
 from brothwatch.store.reading import TABLES, Snapshot, key_of
 from brothwatch.store.records import (
     Alarm,
@@ -43,12 +44,8 @@ Accountable = (
     | StoredModel
 )
 
-_INSERTS = {table: table.insert() for table in schema.metadata.sorted_tables}
+_IN_ORDER = schema.metadata.sorted_tables
 _SET_REVISION = schema.measurements.update().where(schema.measurements.c.id == bindparam("target"))
-_SET_STATE = text(
-    "INSERT INTO states (scope, name, body) VALUES (:scope, :name, :body) "
-    "ON CONFLICT (scope, name) DO UPDATE SET body = excluded.body"
-).bindparams(bindparam("body", type_=schema.Json))
 _REMOVE_STATE = text("DELETE FROM states WHERE scope = :scope AND name = :name")
 _NOT_AUDITED = ("secret_hash", "summary", "contributions")
 
@@ -62,7 +59,7 @@ class Transaction(Snapshot):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
-        self._waiting: dict[Table, list[Mapping[str, Any]]] = defaultdict(list)
+        self._waiting: dict[Table, list[Sequence[Any]]] = defaultdict(list)
         self._revised: list[Mapping[str, int]] = []
 
     def _rows(self, statement: Executable) -> Sequence[Any]:
@@ -72,9 +69,9 @@ class Transaction(Snapshot):
     def flush(self) -> None:
         if not self._waiting:
             return
-        for table, insert in _INSERTS.items():
+        for table in _IN_ORDER:
             if rows := self._waiting.pop(table, None):
-                self._connection.execute(insert, rows)
+                insert(self._connection, table, rows)
         if self._revised:
             self._connection.execute(_SET_REVISION, self._revised)
             self._revised = []
@@ -102,40 +99,38 @@ class Transaction(Snapshot):
         key = key_of(table)
         update = table.update().where(key == row[key.name]).values(row)
         if not self._connection.execute(update).rowcount:
-            self._waiting[table].append(row)
+            self._add(table, row)
 
     def add(self, record: AlarmEntry | Change | Gap) -> None:
-        self._waiting[TABLES[type(record)]].append(asdict(record))
+        self._add(TABLES[type(record)], asdict(record))
+
+    def _add(self, table: Table, row: Mapping[str, Any]) -> None:
+        self._waiting[table].append([row[column.name] for column in table.columns])
 
     def add_model_file(self, model: str, content: bytes) -> None:
-        self._waiting[schema.model_files].append({"model": model, "content": content})
+        self._waiting[schema.model_files].append((model, content))
 
     def add_axis(self, digest: str, body: Mapping[str, Any]) -> None:
         if self.axis(digest) is None:
-            self._waiting[schema.axes].append({"id": digest, "body": body})
+            self._waiting[schema.axes].append((digest, body))
 
     def add_measurement(self, header: Header, values: Values) -> None:
-        self._waiting[schema.measurements].append(header._asdict())
         dtype = f"<f{values.values.itemsize}"
-        self._waiting[schema.measurement_values].append(
-            {
-                "measurement": header.id,
-                "dtype": dtype,
-                "dark": None if values.dark is None else values.dark.astype("<f8").tobytes(),
-                "content": values.values.astype(dtype, copy=False).tobytes(),
-            }
-        )
+        dark = None if values.dark is None else values.dark.astype("<f8").tobytes()
+        content = values.values.astype(dtype, copy=False).tobytes()
+        self._waiting[schema.measurements].append(header)
+        self._waiting[schema.measurement_values].append((header.id, dtype, dark, content))
 
     def add_revision(self, revision: Revision, outputs: Iterable[Output]) -> None:
-        self._waiting[schema.revisions].append(revision._asdict())
-        self._waiting[schema.outputs].extend(output._asdict() for output in outputs)
+        self._waiting[schema.revisions].append(revision)
+        self._waiting[schema.outputs].extend(outputs)
 
     def advance_revision(self, header: Header) -> None:
         """Make the revision that this header names the one that reads give."""
         self._revised.append({"target": header.id, "revision": header.revision})
 
     def add_event(self, event: Event) -> None:
-        self._waiting[schema.events].append(event._asdict())
+        self._waiting[schema.events].append(event)
 
     def rename_batch_of_alarms(self, old: str, new: str) -> None:
         self.flush()
@@ -143,10 +138,10 @@ class Transaction(Snapshot):
 
     def save_states(self, states: Mapping[tuple[str, str], Any]) -> None:
         """Set states by scope and name. None removes one."""
-        rows = [{"scope": scope, "name": name, "body": b} for (scope, name), b in states.items()]
-        if kept := [row for row in rows if row["body"] is not None]:
-            self._connection.execute(_SET_STATE, kept)
-        if removed := [row for row in rows if row["body"] is None]:
+        insert(
+            self._connection, schema.states, [(*k, b) for k, b in states.items() if b is not None]
+        )
+        if removed := [{"scope": s, "name": n} for (s, n), body in states.items() if body is None]:
             self._connection.execute(_REMOVE_STATE, removed)
 
     def remove_states(self, scope: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from brothwatch.cli.trajectory_table import _time_unit, key_column, no_column
+from brothwatch.cli.trajectory_table import key_column, no_column, stated_time_unit
 from brothwatch.cli.transfer.history import History, Rows
 from brothwatch.engine.clock import SECOND, SECONDS_IN, to_micros
 from brothwatch_drivers.formats import Table
@@ -102,8 +102,8 @@ def _times(
 
 def _seconds_in(history: History, table: Table, column: str, interval: float | None) -> float:
     given = history.wishes.time_unit
-    stated = _time_unit(table, column, None)
-    unit = None if stated == "sample" else _time_unit(table, column, given)
+    stated = stated_time_unit(table, column, None)
+    unit = None if stated == "sample" else stated_time_unit(table, column, given)
     if unit is None and interval is not None:
         history.remarks.append(f"{table.source}: {quoted(column)} counts steps of {interval:g} s.")
         return interval

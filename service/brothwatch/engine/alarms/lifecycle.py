@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine.alarms.conditions import Condition, Finding, Moment, Source
+from brothwatch.engine.alarms.conditions import NORMAL, Condition, Finding, Moment, Source
 from brothwatch.engine.alarms.settings import look_up
 from brothwatch.engine.clock import HOUR, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
@@ -73,6 +73,8 @@ def follow(
 
 def judge(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -> None:
     """Take a finding in, and raise or return the source's alarm if that changes its condition."""
+    if finding is NORMAL and source.key not in turn.scope(source.scope):
+        return
     before, after = follow(turn, source, finding, moment.time)
     if finding is None or not (before.active or after.active):
         return
