@@ -18,6 +18,7 @@ from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.store import Snapshot, Transaction
 from brothwatch.store.records import (
     Alarm,
+    AlarmSetting,
     Batch,
     Deployment,
     Event,
@@ -51,6 +52,8 @@ class State:
         self.library = library
         self.last_event = store.last_id("events")
         self.last_measurement = store.last_id("measurements")
+        self.last_alarm, self.last_entry = store.last_id("alarms"), store.last_id("alarm_history")
+        self.alarm_settings = store.records(AlarmSetting)
         self.newest: dict[str, Header | None] = {}
         self.last_time: dict[str, int] = {}
         self.stored_axes: set[str] = set()

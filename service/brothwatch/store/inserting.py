@@ -11,11 +11,11 @@ from sqlalchemy import Connection, Table
 from brothwatch.store import schema
 
 _ROWS_A_STATEMENT = 32
-_UPSERTS = {schema.states: " ON CONFLICT (scope, name) DO UPDATE SET body = excluded.body"}
+_REPLACING = (schema.states, schema.alarms)
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Add rows that hold a table's columns in order. A state replaces the one of its name."""
+    """Add rows that hold a table's columns in order. States and alarms replace their earlier selves."""
     width, json_columns = _layout(table)
     sqlite = connection.dialect.name == "sqlite"
     # psycopg sends many rows in one go by itself. SQLite's driver would trade Python's lock with
@@ -45,5 +45,11 @@ def _layout(table: Table) -> tuple[int, list[int]]:
 def _statement(table: Table, placeholder: str, count: int) -> str:
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     row = f"({', '.join([placeholder] * len(table.columns))})"
-    rows = ", ".join([row] * count)
-    return f"INSERT INTO {table.name} ({names}) VALUES {rows}{_UPSERTS.get(table, '')}"
+    statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([row] * count)}"
+    if table not in _REPLACING:
+        return statement
+    key = ", ".join(column.name for column in table.primary_key)
+    rest = ", ".join(
+        f'"{c.name}" = excluded."{c.name}"' for c in table.columns if not c.primary_key
+    )
+    return f"{statement} ON CONFLICT ({key}) DO UPDATE SET {rest}"

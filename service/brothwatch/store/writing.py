@@ -92,7 +92,7 @@ class Transaction(Snapshot):
 
     def save_alarm(self, alarm: Alarm) -> None:
         """Save what the service itself did to an alarm. An operator's action is a `change`."""
-        self._save(schema.alarms, asdict(alarm))
+        self._add(schema.alarms, vars(alarm))
 
     def _save(self, table: Table, row: Mapping[str, Any]) -> None:
         self.flush()
@@ -102,7 +102,7 @@ class Transaction(Snapshot):
             self._add(table, row)
 
     def add(self, record: AlarmEntry | Change | Gap) -> None:
-        self._add(TABLES[type(record)], asdict(record))
+        self._add(TABLES[type(record)], vars(record))
 
     def _add(self, table: Table, row: Mapping[str, Any]) -> None:
         self._waiting[table].append([row[column.name] for column in table.columns])

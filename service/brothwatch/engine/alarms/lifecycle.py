@@ -97,8 +97,9 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
     batch = moment.batch
     priority, response = look_up(turn, source.kind, batch.product if batch else None)
     over = batch is not None and batch.ended_at is not None and source.scope == batch_scope(batch)
+    turn.state.last_alarm += 1
     alarm = Alarm(
-        id=turn.store.last_id("alarms") + 1,
+        id=turn.state.last_alarm,
         scope=source.scope,
         source=source.key,
         kind=source.kind,
@@ -235,7 +236,7 @@ def _save(
         turn.store.save_alarm(alarm)
     else:
         turn.store.change(alarm, action=action, who=who, at=turn.now, reason=comment)
-    entry_id = turn.store.last_id("alarm_history") + 1
+    entry_id = turn.state.last_entry = turn.state.last_entry + 1
     turn.store.add(AlarmEntry(entry_id, alarm.id, turn.now, action, alarm.state, who, comment))
     turn.state.note_alarm(alarm)
     turn.emit("alarm", alarm.reactor, alarm_json(alarm))

@@ -27,12 +27,13 @@ def put(
     number = known.get(product) or turn.store.last_id("alarm_settings") + 1
     setting = AlarmSetting(number, kind, product, priority, response)
     turn.store.change(setting, action="set", who=who, at=turn.now)
+    turn.state.alarm_settings = turn.store.records(AlarmSetting)
     return setting
 
 
 def look_up(turn: Turn, kind: AlarmKind, product: str | None) -> tuple[Priority | None, str | None]:
     """The product's own priority and response, each falling back on that for all products."""
-    known = {each.product: each for each in turn.store.records(AlarmSetting, kind=kind)}
+    known = {each.product: each for each in turn.state.alarm_settings if each.kind == kind}
     found = [known[name] for name in (product, None) if name in known]
     priority = next((each.priority for each in found if each.priority), None)
     return priority, next((each.response for each in found if each.response), None)
