@@ -15,7 +15,7 @@ _REPLACING = (schema.states, schema.alarms)
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Add rows that hold a table's columns in order. States and alarms replace their earlier selves."""
+    """Add rows that hold a table's columns in order. A state or alarm replaces its old row."""
     width, json_columns = _layout(table)
     sqlite = connection.dialect.name == "sqlite"
     # psycopg sends many rows in one go by itself. SQLite's driver would trade Python's lock with
