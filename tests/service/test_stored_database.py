@@ -1,0 +1,42 @@
+"""A database that a release wrote opens whole. Its fixtures are never written anew."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.service.batches import feed, process_alarms
+from tests.service.test_trajectories import UPSET
+
+FIXTURES = Path(__file__).parent / "fixtures"
+CALLS = (
+    *("/models", "/deployments", "/limits", "/alarm-settings", "/alarms", "/audit", "/batches"),
+    *("/batches/B1/results", "/batches/B1/notes", "/batches/B1/samples", "/results/1?revision=1"),
+    *("/measurements/8", "/instruments/raman-1/gaps", "/instruments/nir-2"),
+)
+
+
+def holds(now, then):
+    """Whether an answer still says all that it said. It may say more."""
+    if isinstance(then, dict):
+        return all(key == "event_id" or holds(now[key], each) for key, each in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("revision", ["0001"])
+def test_old_database_gives_its_answers_and_its_batch_runs_on(tmp_path, start, revision):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript((FIXTURES / f"revision-{revision}.sql").read_text(encoding="utf-8"))
+    service = start(str(tmp_path / "old.db"))
+    answers = json.loads((FIXTURES / f"revision-{revision}.json").read_text(encoding="utf-8"))
+    assert [call for call in CALLS if not holds(service.call("GET", call), answers[call])] == []
+
+    assert all(
+        each["trajectory"]["quality"] == "good" for each in feed(service, UPSET, range(7, 16))
+    )
+    assert [each["active"] for each in process_alarms(service)] == [False, False]
+    assert service.push(0)["predictions"]["glucose"]["value"] == pytest.approx(3, abs=0.02)
