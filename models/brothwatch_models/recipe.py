@@ -55,8 +55,8 @@ class TargetRecipe(_Parts):
 class Recipe(_Parts):
     """Preprocessing steps and a regression, for all targets or for each.
 
-    No steps means centring only. The exception is a recipe of nothing but units, which says
-    nothing on how to build the model, and so keeps the default.
+    No steps means centring only. The exception is a recipe of nothing but `targets` tables: a
+    target whose own says nothing on how to build its model keeps the default.
     """
 
     targets: dict[str, TargetRecipe] = Field(default_factory=dict)
@@ -67,10 +67,9 @@ class Recipe(_Parts):
 
     def plan(self, target: str, axis: Axis) -> Plan:
         """How to build the model of one target."""
-        everything = [self, *self.targets.values()]
-        if self.targets and all(p.steps is None and p.regression is None for p in everything):
-            return default_recipe(axis).plan(target, axis)
         own = self.targets.get(target, TargetRecipe())
+        if self.targets and all(p.steps is None and p.regression is None for p in (self, own)):
+            return default_recipe(axis).plan(target, axis)
         return Plan(
             steps=(self.steps or ()) if own.steps is None else own.steps,
             regression=own.regression or self.regression or Regression(),

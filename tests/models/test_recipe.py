@@ -51,6 +51,12 @@ def test_units_alone_keep_the_default():
     assert recipe.plan("a", LINE) == recipe.plan("b", LINE) == DEFAULT_RECIPE.plan("a", LINE)
 
 
+def test_one_targets_own_parts_leave_the_others_the_default():
+    recipe = parse_recipe("targets.a.regression.components = 3")
+    assert recipe.plan("a", LINE).steps == ()
+    assert recipe.plan("b", LINE) == DEFAULT_RECIPE.plan("b", LINE)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -64,6 +64,7 @@ def serve(
             if not settings.plant.reactors:
                 print("There are no reactors: name a plant file with --config", file=sys.stderr)
             # What is loaded by now stays, and a collection that walked it would stall for 60 ms.
+            # Requests leave few cycles behind, so collections can be rare too.
             gc.freeze()
             gc.set_threshold(20_000)
             await asyncio.Event().wait()
