@@ -12,6 +12,7 @@ from scipy.signal import savgol_filter
 from brothwatch.engine.trends import downsample
 from brothwatch_models.calibration import calibrate
 from brothwatch_models.model_file import dump_model
+from tests.service.batches import begin, course, feed, trajectory_file
 from tests.service.harness import AXIS, at, spectrum
 
 
@@ -78,6 +79,24 @@ def test_csv_has_exact_numbers_and_no_formulas(service, model):
     assert float(first["'=1+1"]) == result["predictions"]["=1+1"]["value"] < 0
     assert (first["batch"], first["glucose_unit"], first["pH"]) == ("'=B\"1", "g/L", "")
     assert (second["glucose"], second["pH"], second["temperature_quality"]) == ("", "7.25", "bad")
+
+
+def test_trends_and_csv_have_the_trajectory_and_no_column_twice(api, model):
+    api.deploy(model, names={"glucose": "pH"})
+    api.deploy(trajectory_file(), "tags-1")
+    begin(api)
+    api.push(0)
+    served = [each["trajectory"] for each in feed(api, course(1))]
+    score, deviation = api.get("/batches/B1/trends", name=["score_2", "deviation"])["series"]
+    for key in ("value", "low", "high"):
+        assert score[key] == [each["scores"][1][key] for each in served]
+    assert deviation["high"] == [each["deviation_limit"] for each in served]
+
+    header, *rows = csv.reader(io.StringIO(api.http.get("/batches/B1/results.csv").text))
+    assert len(set(header)) == len(header)
+    columns = dict(zip(header, zip(*rows[:-1], strict=True), strict=True))
+    assert list(map(float, columns["score_2_high"])) == score["high"]
+    assert list(map(float, columns["variables_pH"])) == course(1)[:, 0].tolist()
 
 
 def test_stateless_prediction_equals_the_live_one_and_stores_nothing(api, model):

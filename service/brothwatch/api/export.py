@@ -7,24 +7,32 @@ from typing import Any, NamedTuple
 
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.results import Result, read_results
+from brothwatch.engine.scoring import no_output
+from brothwatch.engine.values import values_in
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Span
+from brothwatch.store.records import Part, Span
 from brothwatch_drivers.formats.spreadsheet import safe_cell
 
 _PAGE = 1000
 _KEYS = ("id", "time", "reactor", "instrument", "batch")
-_FIELDS = {
+_FIELDS: dict[Part, tuple[str, ...]] = {
     "predictions": ("value", "low", "high", "quality", "t2", "q", "unit", "reasons", "model"),
     "variables": ("value", "quality", "unit"),
+    "trajectory": ("value", "low", "high", "quality"),
+    "outcome": ("value", "low", "high", "quality", "unit"),
 }
 
 
 class _Group(NamedTuple):
-    """The columns of one prediction or named variable."""
+    """The columns of one value."""
 
-    part: str
+    part: Part
     name: str
     title: str
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.title if f == "value" else f"{self.title}_{f}" for f in _FIELDS[self.part]]
 
 
 async def results_csv(engine: Engine, span: Span) -> AsyncIterator[str]:
@@ -44,11 +52,7 @@ async def results_csv(engine: Engine, span: Span) -> AsyncIterator[str]:
         return _lines(_row(result, groups) for result in results)
 
     async def chunks() -> AsyncIterator[str]:
-        titles = [
-            group.title if field == "value" else f"{group.title}_{field}"
-            for group in groups
-            for field in _FIELDS[group.part]
-        ]
+        titles = [column for group in groups for column in group.columns]
         yield _lines([[*_KEYS, *map(safe_cell, titles)]])
         while (chunk := await engine.read(next_page)) is not None:
             yield chunk
@@ -57,23 +61,29 @@ async def results_csv(engine: Engine, span: Span) -> AsyncIterator[str]:
 
 
 def _groups(engine: Engine, store: Snapshot, span: Span) -> list[_Group]:
-    calibrations = [each for each in store.deployments_serving(span) if each.kind == "calibration"]
-    predicted = dict.fromkeys(name for each in calibrations for name in each.names.values())
-    axes = [engine.library.axis(store, digest) for digest in store.axes_in(span)]
-    measured = dict.fromkeys(name for axis in axes for name in axis.names)
-    return [
-        _Group("predictions", name, f"{name}_predicted" if name in _KEYS else name)
-        for name in predicted
-    ] + [
-        _Group("variables", name, f"{name}_measured" if name in (*predicted, *_KEYS) else name)
-        for name in measured
-    ]
+    names: dict[Part, dict[str, Any]] = {part: {} for part in _FIELDS}
+    for deployment in store.deployments_serving(span):
+        blank = no_output(deployment, deployment.names, [])
+        for part in _FIELDS.keys() & blank.keys():
+            names[part] |= values_in(blank, part)
+    for digest in store.axes_in(span):
+        names["variables"] |= dict.fromkeys(engine.library.axis(store, digest).names)
+
+    groups, taken = [], set(_KEYS)
+    for part, own in names.items():
+        for name in own:
+            group = _Group(part, name, name)
+            while not taken.isdisjoint(group.columns):
+                group = group._replace(title=f"{part}_{group.title}")
+            taken.update(group.columns)
+            groups.append(group)
+    return groups
 
 
 def _row(result: Result, groups: Sequence[_Group]) -> list[Any]:
-    cells = [result[key] for key in _KEYS]
+    cells, parts = [result[key] for key in _KEYS], {p: values_in(result, p) for p in _FIELDS}
     for group in groups:
-        served = result[group.part].get(group.name, {})
+        served = parts[group.part].get(group.name, {})
         cells.extend(served.get(field) for field in _FIELDS[group.part])
     return [cell if type(cell) is float else _text(cell) for cell in cells]
 

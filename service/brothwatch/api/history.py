@@ -69,9 +69,10 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         name: Annotated[list[str] | None, Query(description="Left out: all of them.")] = None,
         points: Annotated[int, Query(ge=3, le=20_000, description="The most per series.")] = 1000,
     ) -> Response:
-        """Predictions and named variables over time, thinned for a chart.
+        """Predictions, variables, forecasts and the trajectory over time, thinned for a chart.
 
-        Each interval keeps its lowest value, its highest and its worst quality.
+        Each interval keeps its lowest value, its highest and its worst quality. `low` and `high`
+        are an interval, the tunnel of `score_1` and so on, or the limit of a distance.
         """
 
         def read(store: Snapshot) -> Response:

@@ -2,14 +2,16 @@
 
 import math
 from array import array
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.results import Result
-from brothwatch.store.records import Header
+from brothwatch.engine.values import values_in
+from brothwatch.store.records import Header, Part
 from brothwatch_models.arrays import FloatArray, IntArray
 
 _QUALITIES = ("good", "uncertain", "bad")
@@ -57,17 +59,17 @@ def downsample(times: IntArray, values: FloatArray, doubt: IntArray, points: int
 def trends(
     results: Iterable[tuple[Header, Result]], names: Collection[str], points: int
 ) -> list[dict[str, Any]]:
-    """One series for each prediction and named variable; for all of them if `names` is empty."""
-    series: dict[tuple[str, str, str, str | None], _Series] = {}
+    """One series for each value of these names, or of any name if none is given."""
+    series: dict[tuple[str, str, str | None, str | None], _Series] = defaultdict(_Series)
+    parts = get_args(Part)
     for header, result in results:
-        for kind in ("prediction", "variable"):
-            for name, served in result[f"{kind}s"].items():
+        for part in parts:
+            # A trajectory or a forecast is the reactor's, whichever instrument moved it on.
+            instrument = header.instrument if part in ("predictions", "variables") else None
+            for name, served in values_in(result, part).items():
                 if not names or name in names:
-                    key = (name, kind, header.instrument, served["unit"])
-                    if key not in series:
-                        series[key] = _Series()
-                    series[key].add(header, served)
+                    series[name, part, instrument, served["unit"]].add(header, served)
     return [
-        dict(zip(("name", "kind", "instrument", "unit"), key, strict=True)) | each.to_json(points)
+        dict(zip(("name", "part", "instrument", "unit"), key, strict=True)) | each.to_json(points)
         for key, each in series.items()
     ]

@@ -62,12 +62,16 @@ def find_value(
     raise InputError(f"{name!r} is among {places}: say which instrument or part is meant")
 
 
-def served_value(result: Mapping[str, Any], part: Part, name: str) -> Mapping[str, Any] | None:
-    """A value with its unit and quality, or None if this result does not speak of it."""
-    values = result[part]
-    if values is None or name not in values:
-        return None
-    if part == "trajectory":
-        return {"value": values[name], "unit": None, "quality": values["quality"]}
-    served: Mapping[str, Any] = values[name]
-    return served
+def values_in(result: Mapping[str, Any], part: Part) -> Mapping[str, Mapping[str, Any]]:
+    """One part of a result as values by name, each with its unit and quality.
+
+    For a trajectory, `low` and `high` are a score's tunnel, and `high` a distance's limit.
+    """
+    served = result[part] or {}
+    if part != "trajectory" or not served:
+        return served
+    common = {"unit": None, "quality": served["quality"]}
+    values = {f"score_{n}": score | common for n, score in enumerate(served["scores"], 1)}
+    for name in TRAJECTORY_VALUES:
+        values[name] = {"value": served[name], "high": served.get(f"{name}_limit"), **common}
+    return values

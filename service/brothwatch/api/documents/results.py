@@ -1,13 +1,13 @@
 """Measurements and results."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from brothwatch.api.bodies import example
 from brothwatch.api.documents.base import Axis, Document, shown
-from brothwatch.store.records import Mode
+from brothwatch.store.records import Mode, Part
 from brothwatch_models.quality import Quality
 
 CSV_EXAMPLE = (
@@ -173,8 +173,8 @@ class AxisContributions(_AlongAxis):
 
 class Series(Document):
     name: str = shown("glucose")
-    kind: Literal["prediction", "variable"]
-    instrument: str = shown("raman-1")
+    part: Part
+    instrument: str | None = shown("raman-1")
     unit: str | None = shown("g/L")
     count: int = shown(17280, about="Results before thinning.")
     time: list[datetime]

@@ -13,7 +13,7 @@ from brothwatch.engine.plant import DEFAULT_MAX_AGE_S
 from brothwatch.engine.precedence import limits_at_work
 from brothwatch.engine.results import Result, was_left_out
 from brothwatch.engine.state import Turn, limit_scope
-from brothwatch.engine.values import find_value, served_value
+from brothwatch.engine.values import find_value, values_in
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Header, Limit, Part
 from brothwatch_models.errors import InputError
@@ -61,7 +61,7 @@ def findings(
     instrument = turn.state.plant.instruments.get(header.instrument)
     max_age = instrument.max_age if instrument else DEFAULT_MAX_AGE_S * SECOND
     for limit in limits_at_work(turn.state.limits[header.reactor], batch):
-        served = served_value(result, limit.part, limit.name)
+        served = values_in(result, limit.part).get(limit.name)
         if served is None or limit.instrument not in (None, header.instrument):
             continue
         if limit.part == "variables" and was_left_out(header, served):
