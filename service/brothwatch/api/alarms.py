@@ -1,5 +1,6 @@
 """Alarms, and the limits that raise some of them."""
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from brothwatch.engine.alarms import lifecycle, limits, settings
 from brothwatch.engine.alarms.lifecycle import alarm_json, entry_json, find_alarm
 from brothwatch.engine.alarms.limits import limit_json
 from brothwatch.engine.clock import SECOND, to_micros
+from brothwatch.engine.engine import Engine
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot, records
 from brothwatch.store.records import Alarm, AlarmEntry, AlarmKind, AlarmState
@@ -50,11 +52,7 @@ async def acknowledge_alarm(
 ) -> Response:
     """Say that the alarm has been seen. It is `normal` once it has also returned."""
     comment = body.comment if body else None
-    return answer(
-        await engine.writer.run(
-            lambda turn: _with_history(turn.store, lifecycle.acknowledge(turn, who, id, comment))
-        )
-    )
+    return await _act(engine, lambda turn: lifecycle.acknowledge(turn, who, id, comment))
 
 
 @router.post("/alarms/{id}/comment", response_model=documents.AlarmWithHistory)
@@ -62,23 +60,19 @@ async def comment_on_alarm(
     id: Number, body: bodies.Comment, engine: TheEngine, who: Who
 ) -> Response:
     """Add a comment to the alarm's history."""
-    return answer(
-        await engine.writer.run(
-            lambda t: _with_history(t.store, lifecycle.add_comment(t, who, id, body.comment))
-        )
-    )
+    return await _act(engine, lambda t: lifecycle.add_comment(t, who, id, body.comment))
 
 
 @router.post("/alarms/{id}/shelve", response_model=documents.AlarmWithHistory)
 async def shelve_alarm(id: Number, body: bodies.Shelf, engine: TheEngine, who: Who) -> Response:
     """Silence the alarm for up to seven days. If it is active after that, it sounds anew."""
 
-    def shelve(turn: Turn) -> dict[str, object]:
+    def shelve(turn: Turn) -> Alarm:
         until = turn.now + round((body.duration_s or 0) * SECOND)
         until = until if body.until is None else to_micros(body.until)
-        return _with_history(turn.store, lifecycle.shelve(turn, who, id, until, body.comment))
+        return lifecycle.shelve(turn, who, id, until, body.comment)
 
-    return answer(await engine.writer.run(shelve))
+    return await _act(engine, shelve)
 
 
 @router.post("/alarms/{id}/unshelve", response_model=documents.AlarmWithHistory)
@@ -87,11 +81,7 @@ async def unshelve_alarm(
 ) -> Response:
     """Take the alarm off the shelf early."""
     comment = body.comment if body else None
-    return answer(
-        await engine.writer.run(
-            lambda turn: _with_history(turn.store, lifecycle.unshelve(turn, who, id, comment))
-        )
-    )
+    return await _act(engine, lambda turn: lifecycle.unshelve(turn, who, id, comment))
 
 
 @router.post("/limits", status_code=201, response_model=documents.Limit)
@@ -142,6 +132,11 @@ async def put_alarm_setting(body: bodies.NewAlarmSetting, engine: TheEngine, who
     """
     setting = await engine.writer.run(lambda turn: settings.put(turn, who, **body.model_dump()))
     return answer(settings.setting_json(setting))
+
+
+async def _act(engine: Engine, action: Callable[[Turn], Alarm]) -> Response:
+    """Answer an operator's action with the alarm as that left it."""
+    return answer(await engine.writer.run(lambda turn: _with_history(turn.store, action(turn))))
 
 
 def _with_history(store: Snapshot, alarm: Alarm) -> dict[str, object]:

@@ -10,7 +10,7 @@ from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, Who, a
 from brothwatch.engine import health
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.gaps import gap_json
-from brothwatch.engine.latest import Newest, latest, running_batch
+from brothwatch.engine.latest import Newest, latest
 from brothwatch.engine.plant import Reactor
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Gap
@@ -98,6 +98,6 @@ async def reload_plant(engine: TheEngine, who: Who) -> Response:
 
 
 def _reactor(engine: Engine, store: Snapshot, reactor: Reactor) -> dict[str, Any]:
-    batch = running_batch(store, reactor, engine.clock())
+    batch = store.batch_at(reactor.id, engine.clock())
     instruments = [each.id for each in reactor.instruments]
     return {"id": reactor.id, "instruments": instruments, "batch": batch.id if batch else None}

@@ -54,8 +54,6 @@ def fit(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit and cross-validate an outcome model, and write its model file."""
-    import orjson
-
     from brothwatch.cli.outcome_table import BatchRecords
     from brothwatch.cli.trajectory_table import Layout, read_for
     from brothwatch_drivers.formats.names import listed
@@ -85,12 +83,7 @@ def fit(
         )
     content = dump_model(model)
     write_atomically(output, content)
-    with results():
-        if as_json:
-            print(orjson.dumps(model.summary() | {"model": model_id(content)}).decode())
-        else:
-            print(*_overview(model.summary()), sep="\n")
-            print(f"\nWrote model {model_id(content)} to {output}")
+    options.print_fitted(model.summary(), model_id(content), output, _overview, as_json=as_json)
 
 
 @app.command()

@@ -73,8 +73,6 @@ def fit(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit a trajectory to good batches, backtest it, and write its model file."""
-    import orjson
-
     from brothwatch.cli.trajectory_table import Layout, read_references
     from brothwatch.cli.trajectory_view import overview
     from brothwatch_models.model_file import dump_model, model_id
@@ -108,12 +106,7 @@ def fit(
         checked = [check_batch(model, batch) for batch in table.batches]
         source = f"{table_file.name}, model {model_id(content)}"
         write_atomically(report, backtest_report(model, checked, source).encode(errors="replace"))
-    with results():
-        if as_json:
-            print(orjson.dumps(model.summary() | {"model": model_id(content)}).decode())
-        else:
-            print(*overview(model.summary()), sep="\n")
-            print(f"\nWrote model {model_id(content)} to {output}")
+    options.print_fitted(model.summary(), model_id(content), output, overview, as_json=as_json)
 
 
 @app.command()

@@ -1,14 +1,15 @@
 """The options and the files that the trajectory and outcome commands share."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from brothwatch.cli.files import read_limited
+from brothwatch.cli.output import results
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -91,3 +92,22 @@ def progress_bar(task: str) -> Iterator[Callable[[float], None]]:
     ) as bar:
         own = bar.add_task(task, total=1)
         yield lambda share: bar.update(own, completed=share)
+
+
+def print_fitted(
+    summary: dict[str, Any],
+    model_id: str,
+    output: Path,
+    overview: Callable[[dict[str, Any]], Iterable[str]],
+    *,
+    as_json: bool,
+) -> None:
+    """Print what a fit found, and where its model was written."""
+    import orjson
+
+    with results():
+        if as_json:
+            print(orjson.dumps(summary | {"model": model_id}).decode())
+        else:
+            print(*overview(summary), sep="\n")
+            print(f"\nWrote model {model_id} to {output}")

@@ -12,6 +12,7 @@ import numpy as np
 
 from brothwatch.cli.calibration_rows import named_rows
 from brothwatch.cli.output import counted, remark
+from brothwatch.engine.clock import SECONDS_IN
 from brothwatch_drivers.formats import NoAxisError, Table, read_spectra, read_table
 from brothwatch_drivers.formats.names import choices, fold, listed, quoted, split_unit
 from brothwatch_drivers.formats.numbers import is_missing, is_number
@@ -21,7 +22,6 @@ from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.trajectory import BatchData, Trajectory
 
-_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 _UNIT_WORDS = {
     **dict.fromkeys(("s", "sec", "seconds"), "s"),
     **dict.fromkeys(("min", "mins", "minutes"), "min"),
@@ -210,7 +210,7 @@ class _Clock:
         self.unit = model_unit or self.own_unit
         cells = [cell for cell in table.text(column)[:1000] if not is_missing(cell)]
         self._dated = 2 * sum(map(is_number, cells)) < len(cells)
-        if self.unit not in _SECONDS and self._dated:
+        if self.unit not in SECONDS_IN and self._dated:
             raise InputError(
                 f"{quoted(column)} holds dates, but the time unit is sample: number the samples, "
                 "or fit with --time-unit h"
@@ -219,7 +219,7 @@ class _Clock:
         if self._dated:
             self._times, written = self._dates(column)
             self.own = [time.isoformat() if time else "" for time in written]
-            self._factor = 1 / _SECONDS[self.unit]
+            self._factor = 1 / SECONDS_IN[self.unit]
         else:
             self._times = table.numbers(column)
             self.own, self._factor = self._times.tolist(), self._conversion()
@@ -235,7 +235,7 @@ class _Clock:
                 f"the table's time unit is {self.own_unit}, and the model's is {self.unit}: give "
                 "times in the model's unit"
             )
-        return _SECONDS[self.own_unit] / _SECONDS[self.unit]
+        return SECONDS_IN[self.own_unit] / SECONDS_IN[self.unit]
 
     def _dates(self, column: str) -> tuple[FloatArray, list[datetime | None]]:
         written = self._table.written_times(column)

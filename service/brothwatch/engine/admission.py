@@ -48,14 +48,14 @@ def admit_pushed(
     admitted: dict[int, New | Header] = {}
     times = [time_of(each, received_at) for each in measurements]
     known = {each.time: each for each in turn.store.at_times(instrument, taken.intersection(times))}
-    values = turn.store.values([each.id for each in known.values()]) if known else {}
+    values = turn.store.values([each.id for each in known.values()])
     for time, measurement in zip(times, measurements, strict=True):
         refuse_future("the time", time, received_at)
         earlier = admitted.get(time)
         if isinstance(earlier, New):
             same = _equal(measurement, Values(earlier.measurement.values, earlier.measurement.dark))
         elif header := known.get(time):
-            same = header.axis == measurement.axis.digest and _equal(measurement, values[header.id])
+            same = _repeats(measurement, header, values[header.id])
             admitted[time] = header
         else:
             same = True
@@ -127,11 +127,12 @@ def _untimed_repeat(turn: Turn, measurement: Measurement, newest: Header | None)
 def _repeated(turn: Turn, measurement: Measurement, candidates: Sequence[Header]) -> Header | None:
     # A clock that has stopped stamps thousands alike; only the last few can come round again.
     candidates = sorted(candidates)[-64:]
-    stored = turn.store.values([each.id for each in candidates]) if candidates else {}
-    for each in candidates:
-        if each.axis == measurement.axis.digest and _equal(measurement, stored[each.id]):
-            return each
-    return None
+    stored = turn.store.values([each.id for each in candidates])
+    return next((each for each in candidates if _repeats(measurement, each, stored[each.id])), None)
+
+
+def _repeats(measurement: Measurement, header: Header, values: Values) -> bool:
+    return header.axis == measurement.axis.digest and _equal(measurement, values)
 
 
 def _equal(measurement: Measurement, other: Values) -> bool:

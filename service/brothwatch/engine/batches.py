@@ -41,10 +41,9 @@ def span_of(batch: Batch) -> Span:
 def is_monitored(store: Snapshot, batch: Batch) -> bool:
     """Whether a trajectory has followed the batch, or is in force for it while it runs."""
     followed = store.states(batch_scope(batch))
-    running = batch.ended_at is None and not batch.voided
     return any(
         each.ended_at is None and each.product in (None, batch.product)
-        if running
+        if batch.is_running
         else checkpoint_name(each) in followed
         for each in store.records(Deployment, reactor=batch.reactor, kind="trajectory", mode="live")
     )
@@ -131,20 +130,19 @@ def _needs_rebuild(turn: Turn, old: Batch, new: Batch) -> bool:
 
 def _release_lost_time(turn: Turn, old: Batch, new: Batch) -> None:
     if new.voided:
-        return rebuilding.release(turn, old.reactor, old.started_at, old.ended_at)
+        rebuilding.release(turn, old.reactor, old.started_at, old.ended_at)
+        return
     rebuilding.release(turn, old.reactor, old.started_at, new.started_at)
     if new.ended_at is not None:
         rebuilding.release(turn, old.reactor, new.ended_at, old.ended_at)
-    return None
 
 
 def _settle_alarms(turn: Turn, batch: Batch) -> None:
     """Outside a batch its alarms are suppressed by design, until the reactor runs again."""
-    running = batch.ended_at is None and not batch.voided
     for alarm in list(turn.state.alarms.values()):
-        if not running and alarm.scope == batch_scope(batch):
+        if not batch.is_running and alarm.scope == batch_scope(batch):
             lifecycle.suppress(turn, alarm, "suppressed", "the batch is over")
-        elif running and alarm.reactor == batch.reactor and alarm.state == "suppressed":
+        elif batch.is_running and alarm.reactor == batch.reactor and alarm.state == "suppressed":
             lifecycle.close(turn, alarm, f"batch {batch.id} is running")
 
 

@@ -44,8 +44,8 @@ def explain_prediction(
     scorer = scorer_for(
         store, library, deployment.model, stored.axis, plant.saturation(header.instrument)
     )
-    batches = store.batches_overlapping(header.reactor, header.time, header.time)
-    memory = recall(store, library, scorer, batches[0], header) if batches else None
+    batch = store.batch_at(header.reactor, header.time)
+    memory = recall(store, library, scorer, batch, header) if batch else None
     explanation = scorer.explain(usable_values(stored), target, stored.values.dark, memory)
     about = {"result": header.id, "target": name, "model": deployment.model}
     return about | {"axis": explanation.axis.to_json()}, explanation
@@ -65,16 +65,16 @@ def explain_trajectory(
     if not outputs:
         raise NotFoundError(f"result {header.id} has no trajectory: no such model scored it")
     served = outputs[0].body["trajectory"]
-    batches = store.batches_overlapping(header.reactor, header.time, header.time)
-    if served["quality"] == "bad" or not batches:
+    batch = store.batch_at(header.reactor, header.time)
+    if served["quality"] == "bad" or batch is None:
         raise InputError(
             f"result {header.id} has no contributions, as its trajectory is bad: "
             + "; ".join(served["reasons"])
         )
     deployment = find_deployment(store, outputs[0].deployment)
     model, inputs = library.model_of(store, deployment.model, Trajectory), Inputs(deployment, plant)
-    monitor = monitor_before(store, library, model, deployment, inputs, batches[0], header)
-    monitor.step(inputs.row(batches[0], stored, read_results(store, library, [header])[0]))
+    monitor = monitor_before(store, library, model, deployment, inputs, batch, header)
+    monitor.step(inputs.row(batch, stored, read_results(store, library, [header])[0]))
     about = {"result": header.id, "model": deployment.model, "score": score}
     return about | {"contributions": monitor.contributions(score)}
 

@@ -105,12 +105,8 @@ class Newest:
         }
 
 
-def running_batch(store: Snapshot, reactor: Reactor, now: int) -> Batch | None:
-    return next(iter(store.batches_overlapping(reactor.id, now, now)), None)
-
-
 def latest(store: Snapshot, library: Library, reactor: Reactor, now: int) -> dict[str, Any]:
-    batch = running_batch(store, reactor, now)
+    batch = store.batch_at(reactor.id, now)
     newest = {each.id: Newest(store, library, each, now) for each in reactor.instruments}
     live = store.records(Deployment, reactor=reactor.id, mode="live")
     in_force = [each for each in live if each.ended_at is None]

@@ -101,7 +101,7 @@ def find_header(store: Snapshot, measurement: int) -> Header:
 
 def load(store: Snapshot, library: Library, headers: Sequence[Header]) -> list[Stored]:
     """Measurements with their values."""
-    values = store.values([header.id for header in headers]) if headers else {}
+    values = store.values([header.id for header in headers])
     return [Stored(each, library.axis(store, each.axis), values[each.id]) for each in headers]
 
 

@@ -73,6 +73,10 @@ class State:
         elif self.alarms.get(alarm.source, alarm).id == alarm.id:
             self.alarms.pop(alarm.source, None)
 
+    def running_batch(self, reactor: str) -> Batch | None:
+        batches = self.batches[reactor]
+        return batches[-1] if batches and batches[-1].is_running else None
+
     def out_of_service(self, instrument: str) -> str | None:
         """The reason, if the instrument is."""
         stored = self.instruments.get(instrument)

@@ -140,6 +140,9 @@ class Snapshot:
         )
         return [Batch(**row._asdict()) for row in self._rows(query.order_by(b.started_at))]
 
+    def batch_at(self, reactor: str, time: int) -> Batch | None:
+        return next(iter(self.batches_overlapping(reactor, time, time)), None)
+
     def events(self, after: int, limit: int) -> list[Event]:
         e = schema.events.c
         query = select(schema.events).where(e.id > after).order_by(e.id).limit(limit)
@@ -212,6 +215,8 @@ class Snapshot:
         return [Deployment(**row._asdict()) for row in self._rows(query.order_by("id"))]
 
     def values(self, measurements: Collection[int]) -> dict[int, Values]:
+        if not measurements:
+            return {}
         table = schema.measurement_values
         rows = self._rows(select(table).where(table.c.measurement.in_(measurements)))
         return {

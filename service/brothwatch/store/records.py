@@ -100,6 +100,10 @@ class Batch:
     voided: bool = False
     scored_as_of: int = 0
 
+    @property
+    def is_running(self) -> bool:
+        return self.ended_at is None and not self.voided
+
     def holds(self, time: int) -> bool:
         return self.started_at <= time and (self.ended_at is None or time < self.ended_at)
 

@@ -13,14 +13,9 @@ from brothwatch.store.records import Batch, Deployment, Limit, Part
 _MODEL_AND_PROCESS = ("tunnel", "deviation", "high", "low", "model_out_of_range", "unwatched")
 
 
-def running_batch(turn: Turn, reactor: str) -> Batch | None:
-    last = next(reversed(turn.state.batches[reactor]), None)
-    return last if last and last.ended_at is None else None
-
-
 def watched(turn: Turn, reactor: str) -> tuple[str, ...]:
     """How the keys begin of the sources that the reactor's deployments and limits have now."""
-    batch, prefixes = running_batch(turn, reactor), []
+    batch, prefixes = turn.state.running_batch(reactor), []
     for limit in limits_at_work(turn.state.limits[reactor], batch):
         sides = [side for side in ("high", "low") if getattr(limit, side) is not None]
         prefixes += [f"{limit_scope(limit, batch)}/limit/{limit.id}/{side}" for side in sides]
@@ -43,7 +38,7 @@ def close_orphans(turn: Turn, reactor: str, why: str) -> None:
 
 def on_tick(turn: Turn, reactor: str) -> None:
     """Raise an alarm for each limit or trajectory that looks armed, but gets nothing to judge."""
-    batch, scope = running_batch(turn, reactor), reactor_scope(reactor)
+    batch, scope = turn.state.running_batch(reactor), reactor_scope(reactor)
     for mark, name, cause in _causes(turn, reactor, batch):
         source = Source(
             scope, f"{scope}{mark}unwatched", "unwatched", "medium", reactor, None, name

@@ -119,7 +119,7 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
         response=source.response or response,
     )
     alarm = _save(turn, alarm, "raised", state="suppressed" if over else None)
-    if over and turn.state.batches[alarm.reactor][-1].ended_at is None:
+    if over and turn.state.running_batch(alarm.reactor):
         _save(
             turn, replace(alarm, active=False, returned_at=turn.now), "closed", "a later batch runs"
         )
