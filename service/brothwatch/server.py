@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from brothwatch.api.app import create_app
 from brothwatch.config import Config, load_config
 from brothwatch.dashboard import Dashboard
-from brothwatch.engine.accounts import set_up_administrator
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.engine import Engine, running
 from brothwatch.scada.faces import Faces, serving_faces
@@ -41,19 +40,20 @@ class _HttpServer(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(
-    config: Config, admin_token: str | None, clock: Clock = system_clock
+    config: Config, admin_token: str | None, clock: Clock = system_clock, *, standby: bool = False
 ) -> AsyncIterator[Service]:
     """Serve until the block ends; then finish what has been accepted, and let go."""
     async with AsyncExitStack() as stack:
-        store = stack.enter_context(closing(Store(config.database)))
+        store = stack.enter_context(closing(Store(config.database, standby=standby)))
         listener = stack.enter_context(listen(config.host, config.port))
         # Connections inherit this. asyncio sets it only on sockets that it made itself.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # One spectrum is too little work to share out, and idle BLAS threads spin.
         stack.enter_context(threadpool_limits(1))
         read_plant = (lambda: load_config(config.plant_file).plant) if config.plant_file else None
-        engine = await stack.enter_async_context(running(config.plant, store, clock, read_plant))
-        new_token = await engine.access.change(lambda turn: set_up_administrator(turn, admin_token))
+        engine = await stack.enter_async_context(
+            running(config.plant, store, clock, read_plant, admin_token)
+        )
         faces = await stack.enter_async_context(serving_faces(engine, config.scada))
         certificate, private_key = config.tls or (None, None)
         server = _HttpServer(
@@ -77,7 +77,7 @@ async def serving(
         task = asyncio.create_task(server.serve([listener]))
         try:
             yield Service(
-                url("https" if config.tls else "http", host, port), engine, new_token, faces
+                url("https" if config.tls else "http", host, port), engine, engine.new_token, faces
             )
         finally:
             server.should_exit = True

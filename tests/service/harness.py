@@ -147,10 +147,10 @@ def receive(socket, kind=None):
 
 
 class ThreadService(Caller):
-    def __init__(self, folder, database, plant=PLANT):
+    def __init__(self, folder, database, plant=PLANT, standby=False):
         self.plant_file, self.database = folder / "plant.toml", database
         self.plant_file.write_text(plant)
-        self.now = NOON
+        self.now, self._standby = NOON, standby
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
@@ -161,7 +161,7 @@ class ThreadService(Caller):
 
     def start(self):
         config = replace(load_config(self.plant_file), port=0, database=self.database)
-        context = serving(config, TOKEN, lambda: self.now)
+        context = serving(config, TOKEN, lambda: self.now, standby=self._standby)
         service = self.run(context.__aenter__())
         self._serving, self.engine, self.faces = context, service.engine, service.faces
         self._connect(service.url)

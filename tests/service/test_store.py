@@ -5,7 +5,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from brothwatch.store import Store, StoreUnavailableError, schema
+from brothwatch.store import Store, schema
 from brothwatch.store.records import Event, Header, Output, Revision
 from brothwatch_models.errors import InputError
 from tests.service.harness import at, eventually, receive, spectrum
@@ -13,7 +13,9 @@ from tests.service.harness import at, eventually, receive, spectrum
 
 def test_migrations_build_the_schema(database):
     with closing(Store(database)) as store, store.read() as snapshot:
-        context = MigrationContext.configure(snapshot._connection)
+        context = MigrationContext.configure(
+            snapshot._connection, opts={"include_name": lambda name, *_: name != "lease"}
+        )
         assert compare_metadata(context, schema.metadata) == []
 
 
@@ -62,15 +64,6 @@ def test_service_rides_out_a_lost_connection(postgres, postgres_url, start, mode
         assert [receive(socket)["data"]["time"] for _ in range(2)] == [at(-1), at(0)]
     with pytest.raises(InputError, match="already using"):
         Store(postgres_url)
-
-
-def test_store_that_lost_its_lock_to_another_writes_nothing(postgres, postgres_url):
-    with closing(Store(postgres_url)) as first:
-        cut_connections(postgres, postgres_url)
-        with closing(Store(postgres_url)):
-            for _ in range(2):
-                with pytest.raises(StoreUnavailableError), first.write() as transaction:
-                    transaction.add_event(Event(1, None, "{}"))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from operator import attrgetter
 
 import orjson
@@ -24,6 +25,13 @@ _TRY_AGAIN_LATER = 1013
 _PULSE_S = 1
 
 
+@dataclass
+class _Sent:
+    """The last event that the subscriber has been sent, or does not want."""
+
+    id: int
+
+
 @router.websocket("/stream")
 async def stream(
     socket: WebSocket,
@@ -36,8 +44,9 @@ async def stream(
         engine.plant.reactor(reactor)
     position = engine.feed.last if after is None else after
     await socket.accept()
-    sending = asyncio.create_task(_send(socket, engine.feed, position, reactor))
-    watching = asyncio.create_task(_watch(socket, engine, sending, pulse))
+    sent = _Sent(position)
+    sending = asyncio.create_task(_send(socket, engine.feed, sent, reactor))
+    watching = asyncio.create_task(_watch(socket, engine, sending, sent, pulse))
     engine.meters.subscribers += 1
     try:
         while (await socket.receive())["type"] != "websocket.disconnect":
@@ -52,13 +61,18 @@ async def stream(
 
 
 async def _watch(
-    socket: WebSocket, engine: Engine, sending: asyncio.Task[None], pulse: bool
+    socket: WebSocket, engine: Engine, sending: asyncio.Task[None], sent: _Sent, pulse: bool
 ) -> None:
-    """End the stream with its caller's access, and say each second that the engine is at work."""
-    ticks = 0
+    """End the stream with its caller's access or the lease, and send the pulse."""
+    ticks, term = 0, engine.duty.term
     while engine.access.holds(socket.user):
         changed = engine.access.changed
         if sending.done():
+            return
+        if not engine.duty.active or engine.duty.term != term:
+            sending.cancel()
+            reason = f"this service is no longer active: resume with after={sent.id}"
+            await socket.close(_TRY_AGAIN_LATER, reason)
             return
         if pulse and engine.ticks != ticks:
             ticks, data = engine.ticks, {"time": to_text(engine.clock())}
@@ -70,14 +84,15 @@ async def _watch(
         await socket.close(ACCESS_ENDED, "the token or session has ended: sign in again")
 
 
-async def _send(socket: WebSocket, feed: Feed, after: int, reactor: str | None) -> None:
+async def _send(socket: WebSocket, feed: Feed, sent: _Sent, reactor: str | None) -> None:
     try:
-        await feed.check(after)
-        async with aclosing(feed.follow(after)) as pages:
+        await feed.check(sent.id)
+        async with aclosing(feed.follow(sent.id)) as pages:
             async for events in pages:
                 for event in events:
                     if reactor is None or event.reactor in (None, reactor):
                         await socket.send_text(event.message)
+                    sent.id = event.id
     except PositionLostError as error:
         await socket.close(POSITION_LOST, str(error)[:120])
     except TooSlowError as error:

@@ -23,6 +23,7 @@ MAX_MEASUREMENTS_BODY = 16 * _MIB
 MAX_SAMPLES_BODY = 4 * _MIB
 
 _PUSH = re.compile(f"{PREFIX}/instruments/([^/]+)/measurements")
+_METRICS = f"{PREFIX}/metrics"
 _SIGN_IN = ("POST", f"{PREFIX}/session")
 # A page asks this before it knows, and a browser would log each 401 as an error.
 _WHO_IF_ANYONE = ["GET", f"{PREFIX}/session", b"optional=true"]
@@ -47,7 +48,12 @@ class Gate:
             return await self._app(scope, receive, send)
         push = _PUSH.fullmatch(path) if scope.get("method") == "POST" else None
         limit = MAX_MEASUREMENTS_BODY if push else _limit(path)
-        response = self._refusal(HTTPConnection(scope), push[1] if push else None, limit)
+        response: Response | None
+        if self._engine.duty.active or path == _METRICS:
+            response = self._refusal(HTTPConnection(scope), push[1] if push else None, limit)
+        else:
+            # Before the token's check: one just made would be refused here, and a client give up.
+            response = answer_error(HTTPConnection(scope), self._engine.duty.refusal())
         if response is None:
             if scope["type"] == "websocket":
                 return await self._app(scope, receive, send)

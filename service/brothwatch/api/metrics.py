@@ -42,6 +42,10 @@ def of_service(engine: Engine, ready: bool) -> Iterator[Metric]:
     yield from PROCESS_COLLECTOR.collect()
     yield _family("build_info", "The version.", ["version"], [([__version__], 1)])
     yield _family("ready", "Whether measurements can be stored.", [], [([], ready)])
+    yield _family("active", "Whether it holds the lease.", [], [([], engine.duty.active)])
+    yield _family("lease_epoch", "Rises with each new holder.", [], [([], engine.duty.term)])
+    differing = len(engine.follower.differing)
+    yield _family("differing_instruments", "What a takeover would change.", [], [([], differing)])
     yield _family("ticks_total", "Rises while the engine works.", [], [([], engine.ticks)])
     yield from meters.commits.collect()
     waiting = engine.writer.waiting

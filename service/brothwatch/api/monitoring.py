@@ -14,13 +14,14 @@ from brothwatch.api.common import TheEngine, answer
 from brothwatch.api.documents import Document, shown
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.engine import Engine
+from brothwatch.engine.writer import STUCK_S
 from brothwatch.store import Snapshot, StoreUnavailableError
 
 router = APIRouter(tags=["service"])
 probes = APIRouter(tags=["service"])
 
-# How long one transaction may take before the service is not ready, and before it is not alive.
-SLOW_S, STUCK_S = 30, 300
+# How long one transaction may take before the service is not ready.
+SLOW_S = 30
 _SCRAPE_S = 5
 
 
@@ -43,6 +44,8 @@ class Webhook(Document):
 @probes.get("/healthz", response_model=documents.Readiness)
 async def healthz(engine: TheEngine) -> Response:
     """200 while the service can store measurements. Needs no token."""
+    if not engine.duty.active:
+        raise engine.duty.refusal()
     if engine.writer.failure:
         raise StoreUnavailableError(engine.writer.failure)
     _refuse_if_busy(engine, SLOW_S)
@@ -51,7 +54,7 @@ async def healthz(engine: TheEngine) -> Response:
 
 @probes.get("/livez", response_model=Liveness)
 async def livez(engine: TheEngine) -> Response:
-    """200 unless only a restart would help, so also while the database is away. Needs no token."""
+    """200 unless only a restart would help, so also with no lease or database. Needs no token."""
     _refuse_if_busy(engine, STUCK_S)
     return answer({"status": "alive"})
 
@@ -77,7 +80,7 @@ async def get_metrics(request: Request, engine: TheEngine) -> Response:
     def read(store: Snapshot) -> list[Metric]:
         return [*metrics.of_plant(engine, store), *metrics.of_webhooks(_webhooks(request, store))]
 
-    ready = not engine.writer.failure and engine.writer.busy_s < SLOW_S
+    ready = engine.duty.active and not engine.writer.failure and engine.writer.busy_s < SLOW_S
     found = list(metrics.of_service(engine, ready))
     found += metrics.of_certificates(await asyncio.to_thread(request.app.state.faces.certificates))
     with suppress(StoreUnavailableError, TimeoutError):

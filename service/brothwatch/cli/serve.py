@@ -49,6 +49,14 @@ def serve(
     database: DatabaseUrl = None,
     host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8000.")] = None,
+    standby: Annotated[
+        bool,
+        typer.Option(
+            "--standby",
+            envvar="BROTHWATCH_STANDBY",
+            help="If another service has the PostgreSQL database, take over when it fails.",
+        ),
+    ] = False,
     log_format: Annotated[
         LogFormat, typer.Option(envvar="BROTHWATCH_LOG_FORMAT", help="Of standard error.")
     ] = "text",
@@ -58,6 +66,8 @@ def serve(
     BROTHWATCH_ADMIN_TOKEN sets the administrator's token. Without it, the first start makes one
     and shows it once.
     """
+    import asyncio
+
     from brothwatch.config import load_config
     from brothwatch.engine.journal import keep_journal
     from brothwatch.server import serving
@@ -71,7 +81,7 @@ def serve(
     )
 
     async def run() -> None:
-        async with serving(settings, admin_token()) as service:
+        async with serving(settings, admin_token(), standby=standby) as service:
             if service.new_token:
                 print(f"Administrator's token, shown only now: {service.new_token}")
             print(
@@ -86,6 +96,10 @@ def serve(
             # Requests leave few cycles behind, so collections can be rare too.
             gc.freeze()
             gc.set_threshold(20_000)
-            await keep_journal(service.engine.feed)
+            journal = asyncio.create_task(keep_journal(service.engine.feed))
+            try:
+                await service.engine.duty.watch()
+            finally:
+                journal.cancel()
 
     run_until_stopped(run(), log_format)

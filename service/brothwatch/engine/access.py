@@ -18,6 +18,7 @@ from brothwatch.engine.errors import AccessError, OverloadedError
 from brothwatch.engine.state import Turn
 from brothwatch.engine.throttle import Throttle
 from brothwatch.engine.writer import Writer
+from brothwatch.store import Snapshot
 from brothwatch.store.records import Principal, Role, Token
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,13 @@ ROLES = get_args(Role)
 _RENEWAL = HOUR // 4
 _CODE_LASTS = HOUR
 _MOST_WAITING_CHECKS = 32
+
+
+Accounts = tuple[list[Principal], list[Token]]
+
+
+def accounts_in(store: Snapshot) -> Accounts:
+    return store.records(Principal), store.records(Token, revoked=False)
 
 
 def idle_limit(role: Role) -> int:
@@ -79,20 +87,20 @@ class Access:
     async def change(self, command: Callable[[Turn], T]) -> T:
         """Run a command on accounts. It is in force on every face when this returns."""
 
-        def run(turn: Turn) -> tuple[T, list[Principal], list[Token]]:
-            answer = command(turn)
-            return answer, turn.store.records(Principal), turn.store.records(Token, revoked=False)
-
         async def commit() -> T:
-            answer, principals, tokens = await self._writer.run(run)
-            self._principals = {each.name: each for each in principals}
-            self._tokens = {each.secret_hash: each for each in tokens}
-            self.changed.set()
-            self.changed = asyncio.Event()
+            answer, stored = await self._writer.run(lambda t: (command(t), accounts_in(t.store)))
+            self.take(stored)
             return answer
 
         # A caller that hangs up must not leave a revoked token working until the next change.
         return await asyncio.shield(commit())
+
+    def take(self, stored: Accounts) -> None:
+        principals, tokens = stored
+        self._principals = {each.name: each for each in principals}
+        self._tokens = {each.secret_hash: each for each in tokens}
+        self.changed.set()
+        self.changed = asyncio.Event()
 
     def by_token(self, secret: bytes) -> Caller | None:
         caller = self._holder(hash_token(secret))

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from brothwatch.engine import freshness, rebuilding
 from brothwatch.engine.access import Access
+from brothwatch.engine.accounts import SERVICE, set_up_administrator
 from brothwatch.engine.alarms import coverage, instruments, lifecycle
 from brothwatch.engine.clock import Clock, system_clock, to_text
 from brothwatch.engine.columns import Columns
+from brothwatch.engine.duty import Duty
 from brothwatch.engine.errors import ConflictError, OverloadedError
 from brothwatch.engine.feed import Feed
 from brothwatch.engine.ingest import Delivery
@@ -21,6 +23,7 @@ from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.engine.polling import Pollers
 from brothwatch.engine.reloading import adopt
 from brothwatch.engine.slow import lanes
+from brothwatch.engine.standing_by import Follower, record_takeover
 from brothwatch.engine.state import State, Turn
 from brothwatch.engine.uploads import Uploads
 from brothwatch.engine.workbench.watching import DriftWatch
@@ -50,7 +53,7 @@ class Engine:
         self.writer = Writer(
             store,
             clock,
-            lambda read: State(read, self.plant, self.library, self.lanes.wake),
+            lambda read: State(read, self.plant, self.library, lambda m: self.lanes.wake(m)),
             self.feed.publish,
             self.meters,
         )
@@ -62,6 +65,10 @@ class Engine:
         self._read_plant, self._adopting = read_plant, asyncio.Lock()
         self._long_reads, self._reading_much = 0, asyncio.Semaphore(2)
         self.access = Access(self.writer)
+        self.duty = Duty(store.lease, self.writer)
+        self.follower = Follower(self.read, self.feed, self.access, lambda: self.plant, read_plant)
+        # The administrator's token, on the start that made one.
+        self.new_token: str | None = None
         # Rises twice a second while the writer commits. Every heartbeat follows it.
         self.ticks = 0
 
@@ -149,35 +156,67 @@ async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
 
 
 @asynccontextmanager
-async def running(
-    plant: Plant,
-    store: Store,
-    clock: Clock = system_clock,
-    read_plant: Callable[[], Plant] | None = None,
-) -> AsyncIterator[Engine]:
-    """An engine that polls its instruments until the block ends."""
-    engine = Engine(store, clock, read_plant)
-    chores: list[asyncio.Task[None]] = []
+async def _repeating(*chores: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(_repeat(each)) for each in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def _working(engine: Engine, admin_token: str | None, epoch: int) -> AsyncIterator[None]:
+    """One term as the active service. All that it starts is stopped, and can start again."""
     try:
         await engine.writer.run(_announce_restart)
-        await engine.adopt("service", plant)
+        if takeover := engine.store.lease.takeover:
+            await engine.writer.run(lambda turn: record_takeover(turn, takeover))
+        await engine.adopt(SERVICE, await engine.follower.plant_to_serve())
+        made = await engine.access.change(lambda turn: set_up_administrator(turn, admin_token))
+        engine.new_token = made or engine.new_token
         await engine.writer.run(lanes.resume)
         await engine.tick()
-        repeated = (
+        engine.duty.term = epoch
+        async with _repeating(
             engine.tick,
             engine.catch_up,
             engine.drift_watch.watch_drift,
             engine.uploads.expire,
             engine.access.keep_sessions,
-        )
-        chores += (asyncio.create_task(_repeat(each)) for each in repeated)
-        yield engine
+        ):
+            yield
     finally:
-        for chore in chores:
-            chore.cancel()
-        await asyncio.gather(*chores, return_exceptions=True)
+        engine.duty.term = None
         await engine.pollers.stop_unless_in(Plant())
         await engine.lanes.close()
+        engine.lanes = lanes.Lanes(engine.store.url, engine.writer)
         await engine.jobs.close()
         await engine.uploads.close()
+
+
+@asynccontextmanager
+async def running(
+    plant: Plant,
+    store: Store,
+    clock: Clock = system_clock,
+    read_plant: Callable[[], Plant] | None = None,
+    admin_token: str | None = None,
+) -> AsyncIterator[Engine]:
+    """An engine that polls its instruments whenever it has the lease, until the block ends."""
+    engine = Engine(store, clock, read_plant)
+    engine.plant, store.lease.fit = plant, engine.duty.fit
+
+    def part(epoch: int | None) -> AbstractAsyncContextManager[None]:
+        if epoch is None:
+            return _repeating(engine.follower.keep_up)
+        return _working(engine, admin_token, epoch)
+
+    try:
+        if store.lease.epoch is None:
+            await engine.follower.keep_up()
+        async with engine.duty.following(engine.duty.epoch, part):
+            yield engine
+    finally:
         await engine.writer.close()

@@ -27,6 +27,8 @@ T = TypeVar("T")
 MAX_WAITING_MEASUREMENTS = 2000
 MAX_WAITING_JOBS = 5000
 _GROUP_SIZE = 256
+# After so long in one transaction, only a restart or a takeover helps.
+STUCK_S = 300
 
 # Why the caller makes its changes, for the audit trail.
 stated_reason: ContextVar[str | None] = ContextVar("stated_reason", default=None)
@@ -60,6 +62,7 @@ class Writer:
         self._busy_since: float | None = None
         self._load_state, self._publish = load_state, publish
         self._state: State | None = None
+        self._epoch = 0
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Job] = deque()
         self._wake = threading.Event()
@@ -162,7 +165,8 @@ class Writer:
 
     def _transact(self, group: list[_Job]) -> tuple[Sequence[Any], Turn]:
         with self._store.write() as store:
-            self._state = self._state or self._load_state(store)
+            if self._state is None or self._epoch != self._store.epoch:
+                self._state, self._epoch = self._load_state(store), self._store.epoch
             turn = Turn(store, self._state, self._clock())
             first = group[0].work
             answers: Sequence[Any]

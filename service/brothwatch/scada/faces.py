@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from brothwatch.engine.alarms.write_back import withdraw_others
@@ -31,16 +32,31 @@ class Faces:
 
 
 @asynccontextmanager
-async def serving_faces(engine: Engine, settings: ScadaSettings) -> AsyncIterator[Faces]:
-    faces = Faces()
-    carried = {
-        (link.id, reactor)
-        for link in settings.write_back
-        for reactor in link.reactors(engine.plant)
-    }
-    await engine.writer.run(lambda turn: withdraw_others(turn, carried))
+async def _reaching_out(
+    engine: Engine, settings: ScadaSettings, faces: Faces, term: int | None
+) -> AsyncIterator[None]:
+    """Webhooks and write-back, which only the active service has."""
     async with AsyncExitStack() as stack:
-        faces.webhooks = await stack.enter_async_context(sending(engine, settings.webhooks))
+        faces.webhooks, faces.write_back = [], []
+        if term is not None:
+            links = settings.write_back
+            carried = {(link.id, name) for link in links for name in link.reactors(engine.plant)}
+            await engine.writer.run(lambda turn: withdraw_others(turn, carried))
+            faces.webhooks = await stack.enter_async_context(sending(engine, settings.webhooks))
+            if faces.table and links:
+                from brothwatch.scada.write_back.running import writing_back
+
+                for link in links:
+                    writing = writing_back(engine, faces.table, link, settings.folder)
+                    faces.write_back.append(await stack.enter_async_context(writing))
+        yield
+
+
+@asynccontextmanager
+async def serving_faces(engine: Engine, settings: ScadaSettings) -> AsyncIterator[Faces]:
+    """The servers keep their clients whether or not the service is active."""
+    faces = Faces()
+    async with AsyncExitStack() as stack:
         if settings.any_face:
             faces.table = await stack.enter_async_context(serving_tags(engine))
         if faces.table and settings.opcua:
@@ -52,12 +68,8 @@ async def serving_faces(engine: Engine, settings: ScadaSettings) -> AsyncIterato
         if faces.table and settings.modbus:
             modbus = serving_modbus(faces.table, engine.clock, settings.modbus)
             faces.urls["Modbus TCP"] = await stack.enter_async_context(modbus)
-        if faces.table and settings.write_back:
-            from brothwatch.scada.write_back.running import writing_back
-
-            for link in settings.write_back:
-                writing = writing_back(engine, faces.table, link, settings.folder)
-                faces.write_back.append(await stack.enter_async_context(writing))
+        outbound = partial(_reaching_out, engine, settings, faces)
+        await stack.enter_async_context(engine.duty.following(lambda: engine.duty.term, outbound))
         served = faces.opcua.certificate if faces.opcua else None
         faces.certificates = lambda: certificates_in_use(engine.plant, settings, served)
         await stack.enter_async_context(warning_daily(faces.certificates))

@@ -15,7 +15,7 @@ from brothwatch.engine.feed import TooSlowError
 from brothwatch.engine.plant import Plant
 from brothwatch.scada import deriving
 from brothwatch.scada.reactor import ReactorTags, under
-from brothwatch.scada.tags import Reading, Tag
+from brothwatch.scada.tags import NOT_ACTIVE, Reading, Tag
 from brothwatch.scada.view import Ranges, View
 from brothwatch.store import Snapshot, StoreUnavailableError
 from brothwatch.store.records import Event, StoredTag
@@ -31,6 +31,7 @@ HEARTBEAT_WRAPS_AT = 32_768
 _LOOK_S = 0.1
 _RETRY_S = 0.5
 _PATIENCE_S = 2.0
+_NEW_TAGS_S = 3.0
 # So that a hundred events a second never wait, however many subscribers the faces have.
 _MOST_AN_EVENT_S = 0.0005
 
@@ -63,6 +64,19 @@ class TagTable:
         self._listeners: list[Listener] = []
         self._position = engine.feed.last
         self._wanted, self._moved = asyncio.Event(), asyncio.Event()
+        # The term that the views belong to, and whether all readings, or none, were served live.
+        self._term = engine.duty.term
+        self._was_live: bool | None = engine.duty.active
+        self._loaded_at: float | None = None
+
+    @property
+    def live(self) -> bool:
+        """While it is not, every tag is bad."""
+        return self._engine.duty.active and self._engine.duty.term == self._term
+
+    def reading(self, name: str) -> Reading:
+        """Bad without the lease, even before `age` has run after a freeze."""
+        return self.readings[name] if self.live else NOT_ACTIVE
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -77,6 +91,7 @@ class TagTable:
     def age(self) -> None:
         """Apply the clock to qualities. This needs neither the writer nor the database."""
         now, overdue = self._engine.clock(), time.monotonic() - _PATIENCE_S
+        self._follow_lease()
         if self._plant is not self._engine.plant:
             self._reset()
         doubted = False
@@ -89,10 +104,25 @@ class TagTable:
                 reactor.doubted = late
                 self._serve(reactor)
         beat = self._engine.ticks % HEARTBEAT_WRAPS_AT
-        if beat != self.heartbeat and not doubted:
+        if beat != self.heartbeat and not doubted and self._was_live:
             self.heartbeat = beat
             beating = (r.tags.get((n, "heartbeat")) for n, r in self._reactors.items() if r.view)
             self._tell([(tag, Reading(beat)) for tag in beating if tag])
+
+    def _follow_lease(self) -> None:
+        if self._term != self._engine.duty.term:
+            # What was read before another service wrote is never served again.
+            self._term, self._was_live, self._loaded_at = self._engine.duty.term, None, None
+            for reactor in self._reactors.values():
+                reactor.view, reactor.has_new_tags = None, False
+            self._reset()
+        if self._was_live != self.live:
+            self._was_live = self.live
+            self._serve_all()
+        loaded_at = self._loaded_at
+        if self._term is None and loaded_at and time.monotonic() - loaded_at > _NEW_TAGS_S:
+            self._loaded_at = None
+            self._wanted.set()
 
     async def settled(self) -> None:
         """Return once the table reflects the clock, and all that has been committed."""
@@ -121,11 +151,20 @@ class TagTable:
         return None
 
     async def fill(self) -> None:
-        self._add(await self._engine.read(lambda store: store.records(StoredTag)))
+        await self._load_tags()
         self._reset()
         for reactor in self._reactors.values():
             await self._read(reactor)
-        await self._register()
+        if self._term is not None:
+            await self._register()
+
+    async def _load_tags(self) -> None:
+        """Those too that another service has registered."""
+        term = self._term
+        self._add(await self._engine.read(lambda store: store.records(StoredTag)))
+        self._loaded_at = time.monotonic() if term == self._term else None
+        if len(self.tags) < sum(len(each.tags) for each in self._reactors.values()):
+            self._serve_all()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -192,9 +231,11 @@ class TagTable:
             self._wanted.clear()
             began = time.monotonic()
             try:
+                if self._loaded_at is None:
+                    await self._load_tags()
                 for reactor in [r for r in self._reactors.values() if r.behind is not None]:
                     await self._read(reactor)
-                if any(each.has_new_tags for each in self._reactors.values()):
+                if self._loaded_at and any(r.has_new_tags for r in self._reactors.values()):
                     await self._register()
             except Exception as error:
                 if not isinstance(error, OverloadedError | StoreUnavailableError):
@@ -205,17 +246,17 @@ class TagTable:
             await budget.spend(time.monotonic() - began)
 
     async def _read(self, reactor: ReactorTags) -> None:
-        engine, resets = self._engine, reactor.resets
+        engine, resets, term = self._engine, reactor.resets, self._term
         own = next((each for each in self._plant.reactors if each.id == reactor.name), None)
 
         def read(store: Snapshot) -> View | None:
             return View(store, engine.library, own, engine.clock(), self._ranges) if own else None
 
-        view = await engine.read(read)
+        view = None if term is None else await engine.read(read)
         # The old view first shows the results in between, so that no change of quality is lost.
         while view and not reactor.held and self._position < view.live.event_id:
             await self._moved.wait()
-        reactor.adopt(view, resets)
+        reactor.adopt(view if term == self._term else None, resets)
         self._serve(reactor)
 
     async def _register(self) -> None:
@@ -233,9 +274,16 @@ class TagTable:
             tag = Tag(**fields)
             self._reactor(tag.reactor).tags.setdefault(tag.path, tag)
 
+    def _serve_all(self) -> None:
+        for reactor in self._reactors.values():
+            self._serve(reactor)
+
     def _serve(self, reactor: ReactorTags) -> None:
         """Tell listeners of those of a reactor's tags that have changed."""
         readings = reactor.readings(self._engine.clock(), self.heartbeat)
+        if not self.live:
+            readings = dict.fromkeys(readings, NOT_ACTIVE)
+            self._was_live = None if self._was_live else self._was_live
         if reactor.has_new_tags or reactor.behind is not None:
             self._wanted.set()
         self._tell(

@@ -60,3 +60,6 @@ class Reading(NamedTuple):
 
 def bad(reason: str, time: int | None = None) -> Reading:
     return Reading(None, "bad", (reason,), time)
+
+
+NOT_ACTIVE = bad("stale: this service does not hold the lease")

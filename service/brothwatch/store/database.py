@@ -1,4 +1,4 @@
-"""Opening a database: durability settings, the one-service lock and migrations."""
+"""Opening a database: durability settings, the one-service lock or lease, and migrations."""
 
 import logging
 import sqlite3
@@ -10,16 +10,16 @@ from typing import Any
 
 import filelock
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
 
 from brothwatch.store import copying
+from brothwatch.store.lease import InUseError, Lease, SharedLease
 from brothwatch.store.reading import Snapshot
 from brothwatch.store.writing import Transaction
 from brothwatch_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_ADVISORY_LOCK = int.from_bytes(b"brothwat")
 _SQLITE_PRAGMAS = (
     "page_size=8192",
     "cache_size=-8000",
@@ -120,17 +120,32 @@ def open_current(url: str) -> Database:
 
 
 class Store(Database):
-    """A database brought up to date and held for this service. One thread at a time may write."""
+    """A database brought up to date and held for this service. One thread at a time may write.
 
-    def __init__(self, url: str) -> None:
+    With `standby`, it opens also beside a live holder, and can write once its lease has an epoch.
+    """
+
+    def __init__(self, url: str, *, standby: bool = False) -> None:
         super().__init__(url)
         self._writer: Connection | None = None
+        # That of the last write. When it changes, another service may have written in between.
+        self.epoch = 0
         with ExitStack() as cleanup:
             if self._sqlite:
+                if standby:
+                    raise InputError(
+                        f"a standby needs PostgreSQL, and the database is {self.name}: leave "
+                        "--standby out, or first run `brothwatch database move postgresql://...`"
+                    )
                 cleanup.callback(self._lock_file().release)
             cleanup.callback(super().close)
-            cleanup.callback(self._drop_writer)
-            self._migrate()
+            with self._opening():
+                self.lease = Lease() if self._sqlite else self._claim_lease(standby, cleanup)
+                cleanup.callback(self._drop_writer)
+                if self.lease.epoch is not None:
+                    connection = self._connect_writer(self.lease.epoch)
+                    with self._backed_up_if_older(), connection.begin():
+                        copying.upgrade(connection)
             self._cleanup = cleanup.pop_all()
 
     def close(self) -> None:
@@ -140,28 +155,40 @@ class Store(Database):
     def write(self) -> Iterator[Transaction]:
         """A transaction that is on disk when the block ends, or else has left no trace."""
         try:
+            epoch = self.lease.epoch
+            if epoch is None or not self.lease.held:
+                raise StoreUnavailableError("this service does not hold the lease")
             with _availability():
-                connection = self._writer or self._connect_writer()
+                connection = (epoch == self.epoch and self._writer) or self._connect_writer(epoch)
                 with connection.begin():
                     transaction = Transaction(connection)
                     yield transaction
                     transaction.flush()
+                    self.lease.before_commit(connection, epoch)
         except StoreUnavailableError:
             # PostgreSQL's lock lives in the session: the next write must take it anew.
             self._drop_writer()
             raise
 
-    def _connect_writer(self) -> Connection:
+    def _claim_lease(self, standby: bool, cleanup: ExitStack) -> Lease:
+        if (revision := self.revision()) not in (None, *copying.known_revisions()):
+            raise CommandError(f"its revision is {revision}")
+        # A connection that has died unnoticed is given up while the lease can still be saved.
+        own = _postgresql(self._url, unanswered_ms=3000, poolclass=NullPool)
+        lease = cleanup.enter_context(closing(SharedLease(own, self.name)))
+        lease.claim(standby)
+        return lease
+
+    def _connect_writer(self, epoch: int) -> Connection:
+        self._drop_writer()
         connection = self._engine.connect()
         connection.detach()
         with ExitStack() as cleanup:
             cleanup.callback(connection.close)
-            if not self._sqlite:
-                with connection.begin():
-                    if not connection.scalar(select(func.pg_try_advisory_lock(_ADVISORY_LOCK))):
-                        raise StoreUnavailableError(self._in_use())
+            if not self.lease.admit(connection, epoch):
+                raise StoreUnavailableError(str(InUseError(self.name)))
             cleanup.pop_all()
-        self._writer = connection
+        self._writer, self.epoch = connection, epoch
         return connection
 
     def _drop_writer(self) -> None:
@@ -177,14 +204,8 @@ class Store(Database):
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            raise InputError(self._in_use()) from None
+            raise InUseError(self.name) from None
         return lock
-
-    def _in_use(self) -> str:
-        return (
-            f"another Brothwatch service is already using the database {self.name}: "
-            "stop it, or give this one another database"
-        )
 
     @contextmanager
     def _backed_up_if_older(self) -> Iterator[None]:
@@ -203,11 +224,10 @@ class Store(Database):
             backup.unlink()
             raise
 
-    def _migrate(self) -> None:
+    @contextmanager
+    def _opening(self) -> Iterator[None]:
         try:
-            connection = self._connect_writer()
-            with self._backed_up_if_older(), connection.begin():
-                copying.upgrade(connection)
+            yield
         except StoreUnavailableError as error:
             raise InputError(str(error)) from None
         except exc.DBAPIError as error:
@@ -255,10 +275,11 @@ def _sqlite(url: URL, pragmas: tuple[str, ...]) -> Engine:
     return engine
 
 
-def _postgresql(url: URL) -> Engine:
-    limits = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+def _postgresql(url: URL, unanswered_ms: int = 30_000, **options: Any) -> Engine:
+    limits = {"connect_timeout": "5", "keepalives_idle": "10"}
+    query = {**limits, "tcp_user_timeout": str(unanswered_ms), **url.query}
     engine = create_engine(
-        url.set(query={**limits, **url.query}), pool_pre_ping=True, hide_parameters=True
+        url.set(query=query), pool_pre_ping=True, hide_parameters=True, **options
     )
 
     @event.listens_for(engine, "connect")

@@ -116,6 +116,12 @@ class Transaction(Snapshot):
         if changes:
             self._record(who, at, "add", changes)
 
+    def note(
+        self, change: tuple[str, Any, Any, str | None], *, action: str, who: str, at: int
+    ) -> None:
+        """Add to the audit trail what changes no record: a subject, old, new and the reason."""
+        self._record(who, at, action, [change])
+
     def _record(
         self, who: str, at: int, action: str, changes: Iterable[tuple[str, Any, Any, str | None]]
     ) -> None:

@@ -106,7 +106,7 @@ class Status:
 
     def _level(self) -> ua.Variant:
         beating = time.monotonic() - self._beat_at < HEARTBEAT_PATIENCE_S
-        return ua.Variant(_HEALTHY if beating else _NO_DATA, Type.Byte)
+        return ua.Variant(_HEALTHY if beating and self._table.live else _NO_DATA, Type.Byte)
 
     def _whole(self) -> ua.Variant:
         state, now = ua.ServerState.Running, datetime.now(UTC)

@@ -124,7 +124,7 @@ class Variables:
             )
 
     def _read(self, name: str) -> ua.DataValue:
-        reading = self._table.readings[name]
+        reading = self._table.reading(name)
         measured = self._changed_at[name] if reading.time is None else to_datetime(reading.time)
         return value_of(self._tags[name], reading, measured, datetime.now(UTC))
 

@@ -145,6 +145,8 @@ class Sender:
 
     async def _send(self, http: httpx.AsyncClient, message: Message) -> bool:
         """Whether it was taken. Raises unless the receiver took or refused this very message."""
+        if not self._engine.duty.active:
+            raise self._engine.duty.refusal()
         # Receivers compare this with their own clock, so it is never the service's simulated one.
         timestamp = int(time.time())
         headers = {

@@ -1,6 +1,6 @@
 """A control system's variables, each written in its own data type."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from asyncua import Client, ua
@@ -71,9 +71,9 @@ class Node(NamedTuple):
 class Nodes:
     """The nodes of one session. `problems` has, by address, why each that fails does so."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, may_write: Callable[[], bool] = lambda: True) -> None:
         self.problems: dict[str, str] = {}
-        self._session = session
+        self._session, self._may_write = session, may_write
         self._found: dict[str, Node] = {}
 
     async def find(self, address: str) -> Node | None:
@@ -97,6 +97,8 @@ class Nodes:
         """Returns the nodes that took their value. A server may write them in any order."""
         nodes, written = list(values), set()
         for start in range(0, len(nodes), _AT_ONCE):
+            if not self._may_write():
+                raise DriverError("this service does not hold the lease")
             part = nodes[start : start + _AT_ONCE]
             # Many servers refuse a write that carries a status or a time.
             request = [ua.DataValue(values[node], StatusCode=None) for node in part]

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5.0
 # Between rounds, however fast results come.
 _BREATH_S = 0.02
-_REPORT_S = 0.5
+_LOOK_S, _REPORT_S = 0.1, 0.5
 _GOODBYE_S = 3.0
 _ABSENT = bad("there is no such tag")
 
@@ -46,7 +46,7 @@ class WriteBack:
         self._wake, self._stopping = asyncio.Event(), asyncio.Event()
         self._count, self._beat, self._counted_at = 0, table.heartbeat, 0.0
         self._written_at: int | None = None
-        self._pause = _FIRST_PAUSE_S
+        self._pause, self._term = _FIRST_PAUSE_S, engine.duty.term
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -67,9 +67,12 @@ class WriteBack:
 
     async def run(self) -> None:
         while not self._stopping.is_set():
+            if not self._table.live:
+                await pause(_LOOK_S, unless=self._stopping)
+                continue
             try:
                 async with Session.open(self.settings, self._folder, self._wake.set) as session:
-                    await self._keep_writing(Nodes(session))
+                    await self._keep_writing(Nodes(session, self._may_write))
             except DriverError as error:
                 self._set_problems([str(error)])
             except Exception as error:
@@ -78,9 +81,14 @@ class WriteBack:
             await pause(self._pause, unless=self._stopping)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
 
+    def _may_write(self) -> bool:
+        """A last word of bad is allowed, unless it could overwrite a successor's values."""
+        lease = self._engine.store.lease
+        return lease.unrivalled and lease.epoch == self._term
+
     async def _keep_writing(self, nodes: Nodes) -> None:
         rounds = Rounds(nodes, self.settings.tags)
-        while not self._stopping.is_set():
+        while not self._stopping.is_set() and self._table.live:
             self._wake.clear()
             self._table.age()
             beat = self._table.heartbeat
@@ -99,7 +107,7 @@ class WriteBack:
         await rounds.write(lambda _: bad("the service has stopped"))
 
     def _read(self, name: str) -> Reading:
-        return self._table.readings.get(name, _ABSENT)
+        return self._table.reading(name) if name in self._table.tags else _ABSENT
 
     async def _count_on(self, nodes: Nodes, beat: int) -> None:
         """The watchdog moves at most once an interval, and only if the engine has moved."""
