@@ -4,7 +4,9 @@ import uuid
 import pytest
 from sqlalchemy import create_engine, make_url
 
+from brothwatch.store import lease
 from tests.service.harness import PLANT, ThreadService, model_file
+from tests.service.leases import DatabaseLine
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +29,29 @@ def postgres_url(postgres):
     url = postgres.engine.url.set(drivername="postgresql", database=name)
     yield url.render_as_string(hide_password=False)
     postgres.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def line(postgres_url):
+    """A way to the database that can fail."""
+    made = DatabaseLine(postgres_url)
+    yield made
+    made.come_back()
+    made.close()
+
+
+@pytest.fixture
+def quick_leases(monkeypatch):
+    """Renewals come sooner. No lease runs out by itself, however slow the machine."""
+    times = {
+        "RENEW_S": 0.05,
+        "SIGN_OF_LIFE_S": 0.3,
+        "HELD_S": 70,
+        "PARTING_S": 190,
+        "EXPIRED_S": 200,
+    }
+    for name, seconds in times.items():
+        monkeypatch.setattr(lease, name, seconds)
 
 
 @pytest.fixture

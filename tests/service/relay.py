@@ -21,12 +21,16 @@ class Relay:
                 near, _ = self._listener.accept()
             except OSError:
                 return
-            far = socket.socket()
-            self._sockets += (near, far)
             with self.holding:
-                far.connect_ex(("127.0.0.1", int(self._far_url().rpartition(":")[2])))
+                far = self._dial()
+            self._sockets += (near, far)
             for pair in ((near, far), (far, near)):
                 threading.Thread(target=self._copy, args=pair, daemon=True).start()
+
+    def _dial(self):
+        far = socket.socket()
+        far.connect_ex(("127.0.0.1", int(self._far_url().rpartition(":")[2])))
+        return far
 
     def _copy(self, source, sink):
         try:

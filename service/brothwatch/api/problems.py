@@ -18,6 +18,7 @@ from brothwatch.engine.errors import (
     ConflictError,
     NotFoundError,
     OverloadedError,
+    StandingByError,
     ThrottledError,
 )
 from brothwatch.store import StoreUnavailableError
@@ -61,6 +62,9 @@ def answer_error(request: HTTPConnection, error: Exception) -> Response:
             return _invalid_request(error)
         case HTTPException():
             return problem(error.status_code, _detail(request, error), dict(error.headers or {}))
+        case StandingByError():
+            detail = f"{error}: use the active one's address, or wait until this one takes over"
+            return problem(503, detail, {"Retry-After": "1"})
         case OverloadedError():
             return problem(503, f"{error}: repeat the request shortly", {"Retry-After": "1"})
         case StoreUnavailableError():

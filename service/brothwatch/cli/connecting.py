@@ -12,7 +12,9 @@ from brothwatch_models.errors import InputError
 if TYPE_CHECKING:
     from brothwatch.client import Client
 
-Url = Annotated[str, typer.Option(help="The service, like http://127.0.0.1:8000.")]
+Url = Annotated[
+    str, typer.Option(help="The service, like http://127.0.0.1:8000; a standby after a comma.")
+]
 Token = Annotated[
     str | None, typer.Option(envvar=["BROTHWATCH_TOKEN", TOKEN_VARIABLE], show_default=False)
 ]

@@ -2,7 +2,7 @@
 
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,9 @@ from brothwatch_models.errors import InputError
 
 _ATTEMPTS = 20
 _JSON = "application/json"
+_ANSWER_S = 120
+# With several addresses. A frozen service accepts connections, and never answers.
+_FIRST_ANSWER_S, PROBE_S, _TAKEOVER_S, _ROUND_S = 5, 2, 30, 0.25
 
 
 class ServiceError(InputError):
@@ -42,29 +45,29 @@ def _plain(value: Any) -> Any:
 class Calls:
     """Calls under `/api/v1`, and waits when the service says that it is overloaded.
 
+    Of several addresses, in a list or with commas between, it calls the active service's.
     Several threads may share one. Keyword arguments are the query; those that are None stay out.
     """
 
     def __init__(
         self,
-        url: str,
+        url: str | Sequence[str],
         token: str,
         transport: httpx.BaseTransport | None = None,
         *,
         ca_file: str | Path | None = None,
     ) -> None:
-        self._url = url.rstrip("/").removesuffix("/api/v1")
-        secure = self._url.lower().startswith("https")
+        given = url.split(",") if isinstance(url, str) else url
+        self._urls = [each.strip().rstrip("/").removesuffix("/api/v1") for each in given] or [""]
+        self._url = self._urls[0]
+        secure = any(each.lower().startswith("https") for each in self._urls)
         self._trust = ssl.create_default_context(cafile=ca_file) if secure else None
         try:
-            self._http = httpx.Client(
-                base_url=f"{self._url}/api/v1",
-                timeout=120,
-                transport=transport,
-                verify=self._trust or True,
-            )
+            for each in self._urls:
+                httpx.URL(each)
         except httpx.InvalidURL as error:
             raise self._unreachable(error) from None
+        self._http = httpx.Client(transport=transport, verify=self._trust or True)
         self._authorization = f"Bearer {token}"
         self._http.headers.update([(b"Authorization", self._authorization.encode())])
 
@@ -123,21 +126,53 @@ class Calls:
             if value is not None
         }
         headers = {"Content-Type": sent, "Content-Length": str(len(content or b""))}
-        for attempts_left in reversed(range(_ATTEMPTS)):
+        several = len(self._urls) > 1
+        repeatable = method == "GET" or path.endswith("/measurements")
+        for attempt in range(_ATTEMPTS):
+            last = attempt == _ATTEMPTS - 1
+            # What can be repeated goes straight to the service that answered last.
+            hopeful = several and repeatable and not attempt
+            if several and not hopeful:
+                self._find_active()
             # httpx keeps a request in a reference cycle. From an iterator, a large body is freed
             # at once, and not at the next garbage collection.
             body = iter([content] if content else [])
             try:
                 response = self._http.request(
-                    method, path, params=given or None, content=body, headers=headers
+                    method,
+                    f"{self._url}/api/v1/{path.lstrip('/')}",
+                    params=given or None,
+                    content=body,
+                    headers=headers,
+                    timeout=_FIRST_ANSWER_S if hopeful else _ANSWER_S,
                 )
             except httpx.HTTPError as error:
+                if several and not last and (repeatable or isinstance(error, httpx.ConnectError)):
+                    continue
                 raise self._unreachable(error) from None
             pause = response.headers.get("retry-after", "")
-            if response.status_code != 503 or not pause.isdecimal() or not attempts_left:
+            if response.status_code != 503 or not pause.isdecimal() or last:
                 break
-            time.sleep(min(int(pause), 10))
+            time.sleep(0 if hopeful else min(int(pause), 10))
         return self._content(response, wanted)
+
+    def _find_active(self) -> None:
+        """Wait, if need be, for as long as a takeover takes."""
+        deadline, causes = time.monotonic() + _TAKEOVER_S, {}
+        while time.monotonic() < deadline:
+            for url in sorted(self._urls, key=lambda each: each != self._url):
+                try:
+                    status = self._http.get(f"{url}/healthz", timeout=PROBE_S).status_code
+                except httpx.HTTPError as error:
+                    causes[url] = str(error)
+                    continue
+                if status == 200:
+                    self._url = url
+                    return
+                causes[url] = f"/healthz answers {status}"
+            time.sleep(_ROUND_S)
+        found = "; ".join(f"{url}: {cause}" for url, cause in causes.items())
+        raise ServiceError(f"no service is active ({found}): check them, and their database")
 
     def _content(self, response: httpx.Response, wanted: str) -> bytes:
         status, kind = response.status_code, response.headers.get("content-type")
@@ -153,6 +188,6 @@ class Calls:
 
     def _unreachable(self, error: Exception) -> ServiceError:
         return ServiceError(
-            f"cannot reach {self._url}: {error}. Check that the service runs, and that the URL is "
-            "like http://127.0.0.1:8000"
+            f"cannot reach {', '.join(self._urls)}: {error}. Check that the service runs, and that "
+            "the URL is like http://127.0.0.1:8000"
         )

@@ -19,8 +19,9 @@ Time = datetime | str
 
 
 class Client(Calls):
-    """A service at `url`. `ca_file` names the certificates to trust in place of the system's.
+    """A service at `url`, or the active one of several.
 
+    `ca_file` names the certificates to trust in place of the system's.
     A call that is refused raises `ServiceError`. For calls with no method of their own, use `get`,
     `items`, `post`, `patch`, `put` and `delete` with their path.
     """
@@ -129,7 +130,8 @@ class Client(Calls):
         """
         if after is None:
             after = self.get("/alarms", limit=1)["event_id"]
-        return Stream(self._url, self._authorization, self._trust, after, reactor, patience_s)
+        urls = sorted(self._urls, key=lambda each: each != self._url)
+        return Stream(urls, self._authorization, self._trust, after, reactor, patience_s)
 
 
 def _labelled(values: Any) -> Any:

@@ -4,7 +4,8 @@ import logging
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from typing import Self
 from urllib.parse import urlencode
 
@@ -12,7 +13,7 @@ import orjson
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from brothwatch.client._calls import ServiceError
+from brothwatch.client._calls import PROBE_S, ServiceError
 from brothwatch.client._types import Alarm, Event, Result
 
 log = logging.getLogger(__name__)
@@ -28,14 +29,14 @@ class PositionLostError(ServiceError):
 
 
 class Stream:
-    """Every event after `position`, once and in order, across lost connections and restarts.
+    """Every event after `position`, once and in order, across lost connections and takeovers.
 
     `position` is the id of the last event given out: keep it, to go on in another run.
     """
 
     def __init__(
         self,
-        url: str,
+        urls: Sequence[str],
         authorization: str,
         trust: ssl.SSLContext | None,
         position: int,
@@ -43,7 +44,8 @@ class Stream:
         patience_s: float | None,
     ) -> None:
         self.position = position
-        self._url, self._headers = f"ws{url[4:]}/api/v1/stream", {"Authorization": authorization}
+        self._urls = deque(f"ws{each[4:]}/api/v1/stream" for each in urls)
+        self._headers = {"Authorization": authorization}
         self._trust, self._patience_s = trust, patience_s
         self._query = {"pulse": 1} | ({} if reactor is None else {"reactor": reactor})
         self._closed = threading.Event()
@@ -98,15 +100,16 @@ class Stream:
                         f"service, and resume with after={self.position}"
                     ) from None
                 self._closed.wait(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE_S)
+                pause = min(2 * pause, _LONGEST_PAUSE_S / len(self._urls) ** 2)
+                self._urls.rotate(-1)
 
     def _receive(self) -> Iterator[Event]:
         with connect(
-            f"{self._url}?{urlencode(self._query | {'after': self.position})}",
+            f"{self._urls[0]}?{urlencode(self._query | {'after': self.position})}",
             additional_headers=self._headers,
-            ssl=self._trust,
+            ssl=self._trust if self._urls[0].startswith("wss") else None,
             compression=None,
-            open_timeout=SILENCE_S,
+            open_timeout=SILENCE_S if len(self._urls) == 1 else PROBE_S,
             close_timeout=1,
             ping_interval=None,
             max_size=None,

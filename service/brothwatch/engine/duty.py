@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
-from brothwatch.engine.errors import OverloadedError
+from brothwatch.engine.errors import OverloadedError, StandingByError
 from brothwatch.engine.writer import STUCK_S, Writer
 from brothwatch.store import StoreUnavailableError
 from brothwatch.store.lease import SIGN_OF_LIFE_S, Lease
@@ -38,11 +38,11 @@ class Duty:
         """Whether the service may act, and call a value good, at this very moment."""
         return self.term is not None and self.term == self._lease.epoch and self._lease.held
 
-    def refusal(self) -> OverloadedError | StoreUnavailableError:
+    def refusal(self) -> StandingByError | StoreUnavailableError:
         """What a caller is told while the service is not active."""
         if self._lease.epoch is not None and not self._lease.held:
             return StoreUnavailableError("the lease cannot be renewed")
-        return OverloadedError("this service is standing by, and only the active one answers")
+        return StandingByError("this service is standing by")
 
     def epoch(self) -> int | None:
         """The epoch to work in. It outlasts the lease, so that drivers run on through an outage.

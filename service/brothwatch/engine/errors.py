@@ -25,3 +25,7 @@ class ThrottledError(InputError):
     def __init__(self, wait_s: int) -> None:
         super().__init__(f"too many wrong passwords: try again in {wait_s} s")
         self.wait_s = wait_s
+
+
+class StandingByError(OverloadedError):
+    """Another service holds the lease."""
