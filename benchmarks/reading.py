@@ -1,131 +1,133 @@
-"""Time a batch's trends and the plant's overview, on a database with a long history.
+"""Start-up and reading with a million results on 50 reactors, on both databases.
 
-    python -m benchmarks.reading [--results 1000000] [--database URL]
+    python -m benchmarks.reading [FOLDER] [--only sqlite] [--every-route]
 
-Each of 50 reactors has one running batch, with a result a minute for four targets. The history is
-one scored spectrum's result, written straight to the store with its values varied. Times are over
-HTTP, until the answer's last byte. Filling PostgreSQL takes several minutes.
+Filling the databases takes some minutes and 11 GB. In a FOLDER they stay, and the next run takes
+about a minute. `long_history.py` says what they hold.
+
+The service is a process, started several times. Start-up is the time to a 200 from `/healthz`.
+Each route is read at once after it, and again after new results on every reactor. Times are over
+HTTP, until the answer's last byte, with the database's files in the operating system's cache.
 """
 
-import argparse
-import asyncio
-import tempfile
 import time
-from dataclasses import replace
-from pathlib import Path
+from collections import defaultdict
 
-import httpx
 import numpy as np
+import psutil
 
-from brothwatch.config import load_config
-from brothwatch.engine.clock import SECOND, system_clock, to_text
-from brothwatch.server import serving
-from brothwatch.store.records import Revision
-from brothwatch_models.axis import Axis
-from brothwatch_models.calibration import calibrate
-from brothwatch_models.model_file import dump_model
-from brothwatch_models.recipe import DEFAULT_RECIPE
+from benchmarks import long_history
+from benchmarks.long_history import KINDS, REACTORS, levels, post, service, spectra
+from brothwatch.engine.clock import system_clock, to_text
 
-REACTORS = 50
-MINUTE = 60 * SECOND
-TARGETS = ("glucose", "lactate", "glutamine", "ammonium")
-_REACTOR = """
-[[reactors]]
-id = "R{0}"
-[[reactors.instruments]]
-id = "raman-{0}"
-driver = "push"
-axis = {{ start = 1, stop = 30, step = 1, unit = "cm-1" }}
+STARTS = 5
+ROUTES = {
+    "latest values": "/reactors/R{}/latest",
+    "alarms, the newest 500": "/alarms",
+    "alarms, the open ones": "/alarms?state=unacknowledged&state=acknowledged&state=returned",
+    "alarms of a batch": "/alarms?batch=B{}",
+    "trends of a batch": "/batches/B{}/trends",
+    "overview": "/overview",
+}
+# Filters that match nothing are there because they must not search the whole table.
+OTHER_ROUTES = """
+    /reactors /reactors/R1 /instruments /instruments/raman-1 /instruments/raman-1/gaps /service
+    /metrics /tags /scada /loop-tests /limits /alarm-settings /jobs /principals /tokens /models
+    /models/{model} /models/{model}/charts /models/{model}/report
+    /models/{model}/comparison?batch=B11-25 /deployments /deployments?reactor=R1
+    /deployments/162/residuals /deployments/212/drift
+    /batches /batches?reactor=R11 /batches?product=none /batches/B1 /batches/B11-25
+    /batches/B1/deployments /batches/B1/changes /batches/B1/notes /batches/B1/samples
+    /batches/B1/measurements?instrument=raman-1 /batches/B11-25/trends /batches/B1/results
+    /reactors/R2/trends /reactors/R1/results /instruments/raman-3/trends
+    /instruments/tags-1/results /samples /samples?reactor=R11 /samples/1 /sample-counts
+    /results/{result} /results/{result}/outputs /results/{result}/contributions?target=glucose
+    /results/{result}/trajectory/contributions /results/{result}/trajectory/band
+    /measurements/{result} /alarms/100 /alarms?reactor=R1 /alarms?reactor=none /alarms?kind=clock
+    /alarms?state=normal /alarms?state=shelved /alarms?batch=B11-25 /alarms?batch=none
+    /alarms?reactor=R1&state=returned&state=unacknowledged /alarms?reactor=R1&kind=clock
+    /alarms?state=normal&state=returned /events /events?after=500000 /audit /audit?newest_first=1
+    /audit?who=none /audit?subject=limits&newest_first=1 /audit?subject=alarms/100
+    /audit?subject=alarms /audit?from={now} /audit/verification
 """
 
 
-def fill(turn, first, count, start, originals):
-    """Add `count` minutes of every reactor, in the order in which they would have come."""
-    for minute in range(first, first + count):
-        for header, values, output in originals:
-            turn.state.last_measurement += 1
-            number, served = turn.state.last_measurement, output.body["predictions"]
-            value = float(np.sin(minute / 900 + header.id) + np.sin(number) / 9)
-            body = {"predictions": {name: each | {"value": value} for name, each in served.items()}}
-            copy = header._replace(id=number, time=start + minute * MINUTE)
-            turn.store.add_measurement(copy, values)
-            revision = Revision(number, 1, None, copy.time, "benchmark")
-            turn.store.add_revision(revision, [output._replace(measurement=number, body=body)])
+class Times:
+    """Each thing's times, and the processor time that the service spent meanwhile."""
+
+    def __init__(self):
+        self.wall, self.processor = defaultdict(list), defaultdict(list)
+
+    def take(self, name, process, call, *arguments, **options):
+        own = psutil.Process(process.pid)
+        used, began = sum(own.cpu_times()[:2]), time.perf_counter()
+        answer = call(*arguments, **options)
+        self.wall[name].append(time.perf_counter() - began)
+        self.processor[name].append(sum(own.cpu_times()[:2]) - used)
+        return answer
+
+    def show(self):
+        print(f"  {'ms':62}{'median':>8}{'least':>8}{'most':>8}{'CPU':>8}")
+        for name, own in self.wall.items():
+            figures = np.median(own), min(own), max(own), np.mean(self.processor[name])
+            print(f"  {name:62}" + "".join(f"{1000 * each:8.1f}" for each in figures))
 
 
-def originals(store):
-    headers = store.headers_of(range(1, REACTORS + 1))
-    values, outputs = store.values([each.id for each in headers]), store.outputs(headers)
-    return [(each, values[each.id], outputs[each.id][0]) for each in headers]
+def get(http, path):
+    return http.get(path).raise_for_status()
 
 
-def measure(http, run, engine, minutes):
-    rng = np.random.default_rng(0)
-    levels = rng.uniform(1, 5, (60, len(TARGETS)))
-    spectra = levels @ rng.uniform(size=(len(TARGETS), 30)) + rng.normal(0, 0.01, (60, 30))
-    references = dict(zip(TARGETS, levels.T, strict=True))
-    content = dump_model(
-        calibrate(Axis.line(np.arange(1, 31), "cm-1"), spectra, references, recipe=DEFAULT_RECIPE)
-    )
-    start = system_clock() - (minutes + 1) * MINUTE
+def push(http, reactor):
+    measurement = {"time": to_text(system_clock()), "values": spectra(levels(99)[:1])[0].tolist()}
+    return post(http, f"/instruments/raman-{reactor}/measurements", **measurement)
 
-    def post(path, **options):
-        return http.post(path, **options).raise_for_status().json()
 
-    def push(reactor, moment):
-        measurement = {"time": to_text(moment), "values": spectra[0].tolist()}
-        post(f"/instruments/raman-{reactor}/measurements", json=measurement)
-
-    def timed(path):
+def read_after_starts(times, folder, url):
+    for start in range(STARTS):
         began = time.perf_counter()
-        http.get(path).raise_for_status()
-        return 1000 * (time.perf_counter() - began)
-
-    model = post("/models", content=content)["id"]
-    for n in range(REACTORS):
-        post("/deployments", json={"model": model, "instrument": f"raman-{n}"})
-        post("/batches", json={"id": f"B{n}", "reactor": f"R{n}", "started_at": to_text(start)})
-        push(n, start)
-    copied = run(engine.read(originals))
-    for first in range(1, minutes, 500):
-        count = min(500, minutes - first)
-        run(engine.writer.run(lambda turn, span=(first, count): fill(turn, *span, start, copied)))
-
-    times = {"trends, first reading": [timed(f"/batches/B{n}/trends") for n in range(7)]}
-    times["overview, first reading"] = [timed("/overview")]
-    for turn in range(7):
-        for n in range(REACTORS):
-            push(n, system_clock())
-        for name, path in {"trends": f"/batches/B{turn}/trends", "overview": "/overview"}.items():
-            times.setdefault(f"{name}, after new results", []).append(timed(path))
-            times.setdefault(f"{name}, unchanged", []).append(timed(path))
-        times.setdefault("one reactor's latest", []).append(timed("/reactors/R1/latest"))
-    return times
+        with service(folder, url) as (process, http):
+            times.wall["start-up"].append(time.perf_counter() - began)
+            times.processor["start-up"].append(sum(psutil.Process(process.pid).cpu_times()[:2]))
+            for name, path in ROUTES.items():
+                times.take(f"{name}: first reading", process, get, http, path.format(start))
+            for _ in range(3):
+                for reactor in range(REACTORS):
+                    push(http, reactor)
+                for name, path in ROUTES.items():
+                    times.take(f"{name}: again", process, get, http, path.format(start))
+            name = "trends of a batch"
+            times.take(f"{name}: first, later on", process, get, http, ROUTES[name].format(9))
 
 
-async def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=int, default=1_000_000)
-    parser.add_argument("--database", help="an empty database; default: SQLite")
+def use_every_route(times, folder, url):
+    with service(folder, url) as (process, http):
+        model = get(http, "/deployments/162").json()["model"]
+        known = {"model": model, "result": push(http, 1)["id"], "now": to_text(system_clock())}
+        for _ in range(3):
+            for path in OTHER_ROUTES.split():
+                times.take(path, process, get, http, path.format(**known))
+            times.take("push a spectrum", process, push, http, 49)
+            running = get(http, "/reactors/R49/latest").json()["batch"]
+            times.take("end a batch", process, post, http, f"/batches/{running}/end")
+            batch = {"id": f"B49-{system_clock()}", "reactor": "R49"}
+            times.take("start a batch", process, post, http, "/batches", **batch)
+            shadow = {"model": model, "instrument": "raman-49", "mode": "shadow"}
+            made = times.take("deploy a model", process, post, http, "/deployments", **shadow)
+            http.delete(f"/deployments/{made['id']}").raise_for_status()
+
+
+def main():
+    parser = long_history.arguments(__doc__)
+    parser.add_argument("--every-route", action="store_true", help="time the other routes instead")
     options = parser.parse_args()
-    loop = asyncio.get_running_loop()
-
-    def run(coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
-
-    with tempfile.TemporaryDirectory() as folder:
-        plant = Path(folder, "plant.toml")
-        plant.write_text("".join(map(_REACTOR.format, range(REACTORS))))
-        database = options.database or f"sqlite:///{folder}/history.db"
-        async with serving(replace(load_config(plant), port=0, database=database), "b") as service:
-            url, headers = f"{service.url}/api/v1", {"Authorization": "Bearer b"}
-            with httpx.Client(base_url=url, headers=headers, timeout=300) as http:
-                minutes = options.results // REACTORS
-                times = await asyncio.to_thread(measure, http, run, service.engine, minutes)
-    print(f"{REACTORS * minutes:,} results, {minutes:,} a batch")
-    for name, each in sorted(times.items()):
-        print(f"  {name}: median {np.median(each):.1f} ms, least {min(each):.1f}")
+    with long_history.kept_in(options.folder) as folder:
+        for kind in [options.only] if options.only else KINDS:
+            times = Times()
+            with long_history.database(folder, kind, options.results) as url:
+                (use_every_route if options.every_route else read_after_starts)(times, folder, url)
+            print(f"{kind}, {options.results:,} results")
+            times.show()
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

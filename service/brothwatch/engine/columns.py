@@ -1,50 +1,28 @@
-"""Served values as columns of numbers, kept in memory so that a trend is read only once.
+"""The series of a span, from trend blocks and the results since, and kept in memory once read.
 
 What is kept is brought up to date from the reader's own snapshot, so it is exact. Only two things
 change a span's values: a measurement with a higher id than any before, wherever its time lies, and
-a new revision, which the store counts for each reactor.
+a new revision or a deletion, which the store counts for each reactor.
 """
 
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import orjson
 
-from brothwatch.engine.kinds import INSTRUMENT_PARTS
 from brothwatch.engine.library import Library
-from brothwatch.engine.values import TRAJECTORY_VALUES
-from brothwatch.store import Snapshot
-from brothwatch.store.records import Part, Span
-from brothwatch.store.scanning import Scan
-from brothwatch_models.arrays import FloatArray
-
-# The rows of a series. Microseconds and ids are exact as floats until the year 2255.
-TIME, RESULT, DOUBT, VALUE, LOW, HIGH = range(6)
-QUALITIES = ("good", "uncertain", "bad")
+from brothwatch.engine.series import RESULT, TIME, Piece, Series, joined, scanned, unpack
+from brothwatch.store import Snapshot, blocks
+from brothwatch.store.records import Span
+from brothwatch.store.scanning import FEW_MEASUREMENTS, Scan
 
 MAX_BYTES = 256 * 2**20
 _MOST_SPANS = 1000
-_DOUBT = {quality: doubt for doubt, quality in enumerate(QUALITIES)}
-_BAD = _DOUBT["bad"]
-_DISTANCES = [(name, f"{name}_limit") for name in TRAJECTORY_VALUES]
-
-
-class SeriesName(NamedTuple):
-    """A trajectory or a forecast has no instrument: it is the reactor's, whichever moved it on."""
-
-    name: str
-    part: Part
-    instrument: str | None
-    unit: str | None
-
-
-# Arrays of shape (6, results) in time order, which are never written to.
-Series = Mapping[SeriesName, FloatArray]
+# So few new measurements are scanned sooner than their blocks are looked up.
+_HANDFUL = 100
 
 
 @dataclass(frozen=True)
@@ -69,14 +47,15 @@ class Columns:
         self._lock = threading.Lock()
 
     def read(self, store: Snapshot, spans: Sequence[Span], window: int = 0) -> list[Series]:
-        """Each span's series.
+        """Each span's series. Several spans must each be of another reactor.
 
         Spans that slide along with the clock give their length as `window`. They are kept apart,
         and what their start has passed is let go.
         """
         last, counts = store.last_id("measurements"), store.revision_counts()
-        found = []
-        for span in spans:
+        found: list[_Kept] = []
+        behind = defaultdict(list)
+        for at, span in enumerate(spans):
             revised = counts.get(span.reactor) if span.reactor else counts
             kept = self._holding(span, window)
             if kept is None:
@@ -84,16 +63,19 @@ class Columns:
             elif kept.revised != revised:
                 kept = _unrevised(store, kept, span, revised)
             if kept.last_measurement < last:
-                old = kept
-                if window:
-                    kept = replace(kept, span=span, series=_within(kept.series, span))
-                kept = self._extended(store, kept, last)
-                self._keep(old.span, kept, window)
-            series = kept.series
-            if kept.last_measurement > last:  # A reader that began later was quicker.
-                series = {name: each[:, each[RESULT] <= last] for name, each in series.items()}
-            found.append(_within(series, span))
-        return found
+                behind[kept.last_measurement].append(at)
+            elif kept.last_measurement > last:  # A reader that began later was quicker.
+                kept = replace(kept, series=_up_to(kept.series, last))
+            found.append(kept)
+        for after, places in behind.items():
+            wanted = [spans[at] if window else found[at].span for at in places]
+            news = _gather(store, self._library, wanted, after, last)
+            for at, span, pieces in zip(places, wanted, news, strict=True):
+                old = found[at]
+                series = _extended(old.series, pieces, span)
+                found[at] = _Kept(span, series, last, old.revised)
+                self._keep(old.span, found[at], window)
+        return [_within(kept.series, span) for kept, span in zip(found, spans, strict=True)]
 
     def _holding(self, span: Span, window: int) -> _Kept | None:
         with self._lock:
@@ -114,33 +96,53 @@ class Columns:
             while self.size > self._max_bytes or len(self._kept) > _MOST_SPANS:
                 self.size -= self._kept.popitem(last=False)[1].size
 
-    def _extended(self, store: Snapshot, kept: _Kept, last: int) -> _Kept:
-        scan = Scan(store, kept.span, kept.last_measurement, last)
-        pieces: dict[SeriesName, list[FloatArray]] = defaultdict(list)
-        for name, piece in self._scanned(store, scan):
-            pieces[name].append(piece)
-        series = dict(kept.series)
-        for name, new in pieces.items():
-            series[name] = _in_order([series[name], *new] if name in series else new)
-        return replace(kept, series=series, last_measurement=last)
 
-    def _scanned(self, store: Snapshot, scan: Scan) -> Iterator[tuple[SeriesName, FloatArray]]:
-        digests: set[str] = set()
-        for rows in scan.outputs():
-            digests.update([row[3] for row in rows])
-            for name, numbers in _outputs(rows).items():
-                yield SeriesName(*name), np.array(numbers, float).reshape(-1, 6).T
-        axes = {digest: self._library.axis(store, digest) for digest in digests}
-        named = [digest for digest, axis in axes.items() if axis.names]
-        for rows in scan.values(named) if named else ():
-            alike = defaultdict(list)
-            for row in rows:
-                alike[row[2], row[3], row[6]].append(row)
-            for (instrument, digest, _), own in alike.items():
-                axis = axes[digest]
-                columns = _variables(own, axis.names)
-                for variable, unit, piece in zip(axis.names, axis.units, columns, strict=True):
-                    yield SeriesName(variable, "variables", instrument, unit), piece
+def _gather(
+    store: Snapshot, library: Library, spans: Sequence[Span], after: int, last: int
+) -> list[list[Piece]]:
+    """Each span's results with `after < id <= last`, and perhaps some from outside its times."""
+    found: list[list[Piece]] = [[] for _ in spans]
+
+    def scan(span: Span, after: int, last: int) -> list[Piece]:
+        sources = scanned(store, library, Scan(store, span, after, last))
+        return [piece for each in sources.values() for piece in each.pieces]
+
+    if last - after > _HANDFUL and (packed := blocks.packed_up_to(store)) > after:
+        near = blocks.overlapping(store, spans, after)
+        contents = blocks.contents(store, [block for own in near for block in own if block.size])
+        for pieces, own in zip(found, near, strict=True):
+            for block in own:
+                first = block.first_measurement
+                if not block.size:
+                    pieces += scan(block.span, max(after, first - 1), block.last_measurement)
+                elif first > after:
+                    pieces += unpack(contents[first])
+                else:
+                    whole = joined(unpack(contents[first]))
+                    pieces += ((n, each[:, each[RESULT] > after]) for n, each in whole.items())
+        after = packed
+    if after == last:
+        return found
+    if len(spans) == 1 or last - after > FEW_MEASUREMENTS:
+        return [own + scan(span, after, last) for own, span in zip(found, spans, strict=True)]
+    by_reactor = {span.reactor: pieces for span, pieces in zip(spans, found, strict=True)}
+    for (reactor, _), each in scanned(store, library, Scan(store, Span(), after, last)).items():
+        by_reactor.get(reactor, []).extend(each.pieces)
+    return found
+
+
+def _extended(series: Series, pieces: Sequence[Piece], span: Span) -> Series:
+    names = {name for name, _ in pieces}
+    grown = joined([*(each for each in series.items() if each[0] in names), *pieces])
+    # A copy of what is cut, so that the rest is let go.
+    return {
+        name: np.ascontiguousarray(each)
+        for name, each in _within({**series, **grown}, span).items()
+    }
+
+
+def _up_to(series: Series, last: int) -> Series:
+    return {name: each[:, each[RESULT] <= last] for name, each in series.items()}
 
 
 def _unrevised(store: Snapshot, kept: _Kept, span: Span, revised: Any) -> _Kept:
@@ -149,56 +151,8 @@ def _unrevised(store: Snapshot, kept: _Kept, span: Span, revised: Any) -> _Kept:
     lowest = store.lowest_revised(span.reactor, count) if span.reactor else 0
     if not lowest:
         return _Kept(span, {}, 0, revised)
-    series = {name: each[:, each[RESULT] < lowest] for name, each in kept.series.items()}
+    series = _up_to(kept.series, lowest - 1)
     return _Kept(kept.span, series, min(kept.last_measurement, lowest - 1), revised)
-
-
-def _outputs(rows: Sequence[Any]) -> dict[Any, list[Any]]:
-    """Six numbers in a row for each value. This loop is most of a first reading."""
-    found: dict[Any, list[Any]] = defaultdict(list)
-    for time, result, instrument, _, text in rows:
-        bodies = orjson.loads(f"[{text}]") if text else ()
-        for part, served in chain.from_iterable(map(dict.items, bodies)):
-            if part != "trajectory":
-                source = instrument if part in INSTRUMENT_PARTS else None
-                for name, each in served.items():
-                    doubt = _DOUBT[each["quality"]]
-                    numbers = time, result, doubt, each["value"], each["low"], each["high"]
-                    found[name, part, source, each["unit"]] += numbers
-                continue
-            doubt = _DOUBT[served["quality"]]
-            for number, each in enumerate(served["scores"], 1):
-                numbers = time, result, doubt, each["value"], each["low"], each["high"]
-                found[f"score_{number}", part, None, None] += numbers
-            for name, limit in _DISTANCES:
-                numbers = time, result, doubt, served[name], None, served.get(limit)
-                found[name, part, None, None] += numbers
-    return found
-
-
-def _variables(rows: Sequence[Any], names: Sequence[str]) -> FloatArray:
-    """The values and qualities that `variables_json` gives, of shape (variables, 6, rows)."""
-    times, results, _, _, qualities, details, dtypes, contents = zip(*rows, strict=True)
-    columns = np.full((len(names), 6, len(rows)), np.nan)
-    columns[:, TIME], columns[:, RESULT] = times, results
-    doubt, values = columns[:, DOUBT], columns[:, VALUE]
-    doubt[:] = [_DOUBT[quality] for quality in qualities]
-    values[:] = np.frombuffer(b"".join(contents), dtypes[0]).reshape(len(rows), -1).T
-    for row, detail in enumerate(details):
-        if verdicts := detail and detail.get("variable_quality"):
-            own = [_DOUBT[verdicts.get(name, "good")] for name in names]
-            doubt[:, row] = np.maximum(doubt[:, row], own)
-    doubt[~np.isfinite(values)] = _BAD
-    values[doubt == _BAD] = np.nan
-    return columns
-
-
-def _in_order(pieces: Sequence[FloatArray]) -> FloatArray:
-    whole = np.empty((6, sum(piece.shape[1] for piece in pieces)))
-    np.concatenate(pieces, axis=1, out=whole)
-    if (whole[TIME, 1:] > whole[TIME, :-1]).all():
-        return whole
-    return whole.take(np.lexsort((whole[RESULT], whole[TIME])), axis=1)
 
 
 def _holds(outer: Span, inner: Span) -> bool:

@@ -6,12 +6,12 @@ from typing import Any
 from brothwatch.engine import results
 from brothwatch.engine.batches import span_of
 from brothwatch.engine.clock import to_text
-from brothwatch.engine.columns import DOUBT, RESULT, TIME, VALUE
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.errors import NotFoundError
 from brothwatch.engine.explaining import explain_trajectory, judged_by
 from brothwatch.engine.inputs import Inputs
 from brothwatch.engine.results import Stored
+from brothwatch.engine.series import DOUBT, RESULT, TIME, VALUE
 from brothwatch.engine.trends import downsample
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Header

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from brothwatch.engine.clock import to_text
-from brothwatch.engine.columns import Columns, SeriesName
+from brothwatch.engine.columns import Columns
 from brothwatch.engine.latest import all_latest
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Reactor
+from brothwatch.engine.series import SeriesName
 from brothwatch.engine.trends import trends
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Span

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 import orjson
 
-from brothwatch.engine.columns import (
+from brothwatch.engine.series import (
     DOUBT,
     HIGH,
     LOW,

@@ -18,7 +18,7 @@ Progress = Callable[[float], None]
 
 _ROWS_AT_ONCE = 500
 # Tables whose single rows may be large.
-_ONE_BY_ONE = ("model_files",)
+_ONE_BY_ONE = ("model_files", "trend_blocks")
 
 
 def _config() -> Config:

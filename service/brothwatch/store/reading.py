@@ -12,6 +12,7 @@ from sqlalchemy import (
     Executable,
     Table,
     bindparam,
+    event,
     func,
     literal_column,
     select,
@@ -99,6 +100,16 @@ class Snapshot:
     def _scalar(self, statement: Executable) -> Any:
         rows = self._rows(statement)
         return rows[0][0] if rows else None
+
+    def fetch(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
+        """The rows of a statement that was built once."""
+        return self._connection.execute(statement, parameters).all()
+
+    def fetch_bytes(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
+        """`fetch` for megabytes, which PostgreSQL would otherwise spell out in hexadecimal."""
+        if self._connection.dialect.name == "postgresql":
+            event.listen(self._connection, "before_cursor_execute", _in_binary, once=True)
+        return self.fetch(statement, **parameters)
 
     def pieces(
         self, statement: Executable, parameters: dict[str, Any], many: bool
@@ -363,6 +374,10 @@ class Snapshot:
 
     def _headers(self, query: Executable) -> list[Header]:
         return [Header._make(row) for row in self._rows(query)]
+
+
+def _in_binary(_connection: Connection, cursor: Any, *_: Any) -> None:
+    cursor.format = 1  # libpq's code for binary results
 
 
 def key_of(table: Table) -> ColumnElement[Any]:

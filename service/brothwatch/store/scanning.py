@@ -11,37 +11,43 @@ from brothwatch.store.reading import Snapshot, current_output
 from brothwatch.store.records import Span
 
 _Query = Select[*tuple[Any, ...]]
-_FEW_MEASUREMENTS = 5000
+FEW_MEASUREMENTS = 5000
 _m = schema.measurements.c
 _o = schema.outputs.c
 _v = schema.measurement_values.c
 
 # Subqueries, not joins: PostgreSQL would read a whole table for a join whose size it misjudges.
 _bodies = select(func.aggregate_strings(_o.body, ",")).where(current_output(), _o.served)
-_OUTPUTS = select(_m.time, _m.id, _m.instrument, _m.axis, _bodies.scalar_subquery())
+_WHICH = (_m.time, _m.id, _m.reactor, _m.instrument, _m.axis)
+_OUTPUTS = select(*_WHICH, _bodies.scalar_subquery())
 _VALUES = select(
-    *(_m.time, _m.id, _m.instrument, _m.axis, _m.quality, _m.details),
+    *_WHICH,
     *(
         select(own).where(_v.measurement == _m.id).scalar_subquery()
         for own in (_v.dtype, _v.content)
     ),
+    *(_m.quality, _m.details),
 ).where(_m.axis.in_(bindparam("axes", expanding=True)))
 
 
 class Scan:
-    """The measurements of a span with `after < id <= last`, in pieces and in no order."""
+    """The measurements of a span with `after < id <= last`, in pieces and in no order.
+
+    Each row begins with time, id, reactor, instrument and axis.
+    """
 
     def __init__(self, store: Snapshot, span: Span, after: int, last: int) -> None:
-        self._store, self._few = store, last - after <= _FEW_MEASUREMENTS
+        self._store = store
+        self._few = last - after <= FEW_MEASUREMENTS or span == Span()
         given = {name: value for name, value in vars(span).items() if value is not None}
         self._bounds, self._parameters = tuple(given), given | {"after": after, "last": last}
 
     def outputs(self) -> Iterator[Sequence[Any]]:
-        """Time, id, instrument, axis, and the served outputs' JSON with commas between, if any."""
+        """Then the served outputs' JSON with commas between, if any."""
         return self._pieces(_OUTPUTS)
 
     def values(self, axes: Collection[str]) -> Iterator[Sequence[Any]]:
-        """Time, id, instrument, axis, quality, details, dtype and content, on these axes."""
+        """Then dtype, content, quality and details, of those on these axes."""
         return self._pieces(_VALUES, axes=list(axes))
 
     def _pieces(self, query: _Query, **more: Any) -> Iterator[Sequence[Any]]:

@@ -254,6 +254,28 @@ outputs = Table(
     ),
 )
 
+OUTDATED = text("size = 0")
+
+# Derived from the tables above: see `blocks.py`.
+trend_blocks = Table(
+    "trend_blocks",
+    metadata,
+    _key("first_measurement"),
+    _required("last_measurement", BigInteger),
+    *(_required(name, Text) for name in ("reactor", "instrument")),
+    *(_required(name, BigInteger) for name in ("earliest", "latest", "results", "size")),
+    _required("content", LargeBinary),
+    Index("trend_blocks_by_last", "last_measurement"),
+    Index("trend_blocks_by_reactor", "reactor", "latest"),
+    Index("trend_blocks_by_instrument", "instrument", "last_measurement"),
+    Index(
+        "trend_blocks_outdated",
+        "first_measurement",
+        sqlite_where=OUTDATED,
+        postgresql_where=OUTDATED,
+    ),
+)
+
 gaps = Table(
     "gaps",
     metadata,

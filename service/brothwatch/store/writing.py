@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, bindparam, text
 
-from brothwatch.store import schema, trail
+from brothwatch.store import blocks, schema, trail
 from brothwatch.store.inserting import insert
 from brothwatch.store.reading import REVISED, REVISED_FROM, TABLES, Snapshot, key_of
 from brothwatch.store.records import (
@@ -83,13 +83,24 @@ class Transaction(Snapshot):
             revised, self._revised = self._revised, []
             numbers = [{"target": each.id, "revision": each.revision} for each in revised]
             self._connection.execute(_SET_REVISION, numbers)
-            before, more = self.revision_counts(), Counter(each.reactor for each in revised)
-            self.save_states({(REVISED, r): before.get(r, 0) + n for r, n in more.items()})
-            rises = self.states(REVISED_FROM)
-            for reactor in more:
-                lowest = min(each.id for each in revised if each.reactor == reactor)
-                recent = [*rises.get(reactor, ()), (before.get(reactor, 0), lowest)][-_RISES_KEPT:]
-                self.save_states({(REVISED_FROM, reactor): recent})
+            self.outdate(revised)
+
+    def outdate(self, headers: Sequence[Header]) -> None:
+        """Tell what is derived from results that these have changed, or have been deleted."""
+        before, rises = self.revision_counts(), self.states(REVISED_FROM)
+        for reactor, more in Counter(each.reactor for each in headers).items():
+            count = before.get(reactor, 0)
+            lowest = min(each.id for each in headers if each.reactor == reactor)
+            recent = [*rises.get(reactor, ()), (count, lowest)][-_RISES_KEPT:]
+            self.save_states({(REVISED, reactor): count + more, (REVISED_FROM, reactor): recent})
+        for instrument in {each.instrument for each in headers}:
+            ids = [each.id for each in headers if each.instrument == instrument]
+            blocks.outdate(self._connection, instrument, ids)
+
+    def replace_blocks(
+        self, old: Sequence[blocks.Block], new: Sequence[tuple[blocks.Block, bytes]]
+    ) -> None:
+        blocks.replace(self._connection, old, new)
 
     def change(
         self, record: Accountable, *, action: str, who: str, at: int, reason: str | None = None
