@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from brothwatch.store import schema, trail
+from brothwatch.store.bookkeeping import Deletion, Place
 from brothwatch.store.records import (
     Alarm,
     AlarmEntry,
@@ -59,6 +60,7 @@ TABLES: dict[type, Table] = {
     Limit: schema.limits,
     Change: schema.audit,
     Deployment: schema.deployments,
+    Deletion: schema.deletions,
     Gap: schema.gaps,
     Principal: schema.principals,
     StoredModel: schema.models,
@@ -71,6 +73,8 @@ TABLES: dict[type, Table] = {
 REVISED = "revised"
 # The scope of each reactor's latest rises of that count: from where, and the lowest id revised.
 REVISED_FROM = "revised from"
+# The state with the id of the last event that retention has deleted.
+PRUNED = ("retention", "events")
 
 _PAGE = 500
 _PIECE = 2000
@@ -130,6 +134,9 @@ class Snapshot:
     def last_id(self, table: str) -> int:
         """The highest key of a table; 0 while it is empty."""
         return self._scalar(select(func.max(key_of(schema.metadata.tables[table])))) or 0
+
+    def place(self) -> Place:
+        return Place(*map(self.last_id, ("audit", "measurements", "rescorings")))
 
     def records(
         self,
@@ -231,7 +238,7 @@ class Snapshot:
     def timed(self, kind: type[Timed], span: Span) -> list[Timed]:
         """A reactor's notes or samples within a span, in time order."""
         table = TABLES[kind]
-        query = select(table).where(*_within(span, table)).order_by(table.c.time)
+        query = select(table).where(*within(span, table)).order_by(table.c.time)
         return [kind(**row._asdict()) for row in self._rows(query)]
 
     def batches_overlapping(self, reactor: str | list[str], start: int, end: int) -> list[Batch]:
@@ -251,6 +258,14 @@ class Snapshot:
     def batches_at(self, reactors: list[str], time: int) -> dict[str, Batch]:
         return {batch.reactor: batch for batch in self.batches_overlapping(reactors, time, time)}
 
+    def last_pruned(self) -> int:
+        """The id of the last event that retention has deleted, or 0."""
+        return int(self.states(PRUNED[0]).get(PRUNED[1], 0))
+
+    def reactors(self) -> list[str]:
+        """Those that have a measurement, in the plant file or not."""
+        return [each for (each,) in self._rows(select(_m.reactor).distinct().order_by(_m.reactor))]
+
     def events(self, after: int, limit: int) -> list[Event]:
         e = schema.events.c
         query = select(schema.events).where(e.id > after).order_by(e.id).limit(limit)
@@ -263,7 +278,7 @@ class Snapshot:
 
     def headers(self, span: Span, after: tuple[int, int] | None, limit: int) -> list[Header]:
         """A page of measurements in time order, after the one with this time and id."""
-        query = select(schema.measurements).where(*_within(span))
+        query = select(schema.measurements).where(*within(span))
         if after is not None:
             query = query.where(_m.time >= after[0], tuple_(_m.time, _m.id) > after)
         return self._headers(query.order_by(_m.time, _m.id).limit(limit))
@@ -295,7 +310,7 @@ class Snapshot:
 
     def last_few(self, span: Span, limit: int) -> list[Header]:
         """The end of a span, newest first."""
-        query = select(schema.measurements).where(*_within(span))
+        query = select(schema.measurements).where(*within(span))
         return self._headers(query.order_by(_m.time.desc()).limit(limit))
 
     def walk(self, span: Span, backwards: bool = False) -> Iterator[list[Header]]:
@@ -307,7 +322,7 @@ class Snapshot:
             span = replace(span, end=time) if backwards else replace(span, start=time + 1)
 
     def instruments_in(self, span: Span) -> list[str]:
-        query = select(_m.instrument).where(*_within(span)).distinct().order_by(_m.instrument)
+        query = select(_m.instrument).where(*within(span)).distinct().order_by(_m.instrument)
         return [instrument for (instrument,) in self._rows(query)]
 
     def arrivals(self, after: int) -> list[tuple[str, int, int]]:
@@ -333,14 +348,14 @@ class Snapshot:
         return self._headers(either)
 
     def axes_in(self, span: Span) -> list[str]:
-        query = select(_m.axis).where(*_within(span)).group_by(_m.axis).order_by(func.min(_m.id))
+        query = select(_m.axis).where(*within(span)).group_by(_m.axis).order_by(func.min(_m.id))
         return [digest for (digest,) in self._rows(query)]
 
     def deployments_serving(self, span: Span) -> list[Deployment]:
         """The deployments with an output among the span's results."""
         used = select(_o.deployment).join(schema.measurements, current_output())
         query = select(schema.deployments).where(
-            schema.deployments.c.id.in_(used.where(_o.served, *_within(span)))
+            schema.deployments.c.id.in_(used.where(_o.served, *within(span)))
         )
         return [Deployment(**row._asdict()) for row in self._rows(query.order_by("id"))]
 
@@ -388,7 +403,7 @@ def current_output() -> ColumnElement[bool]:
     return (_o.measurement == _m.id) & (_o.revision == _m.revision)
 
 
-def _within(span: Span, table: Table = schema.measurements) -> Iterator[ColumnElement[bool]]:
+def within(span: Span, table: Table = schema.measurements) -> Iterator[ColumnElement[bool]]:
     if span.reactor is not None:
         # With an instrument, the concatenation keeps the planner off the reactor's wider index.
         yield (table.c.reactor.concat("") if span.instrument else table.c.reactor) == span.reactor

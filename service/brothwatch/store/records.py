@@ -41,6 +41,7 @@ AlarmState = Literal[
     "out_of_service",
 ]
 TagKind = Literal["number", "integer", "boolean", "text"]
+Deletable = Literal["spectra", "results", "events"]
 NoteKind = Literal["inoculation", "feed", "temperature_shift", "text"]
 
 
@@ -323,7 +324,8 @@ class Header(NamedTuple):
 
     `instrument_time` is the instrument's own stamp where that could not be used as `time`.
     `details` holds those of `reasons`, `settings`, `variable_quality` and `out_of_service` that
-    are not empty. `revision` is the one that reads give, and 0 if it has never been scored.
+    are not empty, and what is `deleted`. `revision` is the one that reads give, and 0 if it has
+    never been scored.
     """
 
     id: int
@@ -346,6 +348,11 @@ class Header(NamedTuple):
     @property
     def out_of_service(self) -> bool:
         return self.details is not None and "out_of_service" in self.details
+
+    @property
+    def deleted(self) -> Mapping[Deletable, Any]:
+        """What retention has taken. With `spectra` stands a digest of the values."""
+        return self.details.get("deleted", {}) if self.details else {}
 
 
 class Values(NamedTuple):
@@ -394,3 +401,13 @@ class Span:
     instrument: str | None = None
     start: int | None = None
     end: int | None = None
+
+    def holds(self, time: int) -> bool:
+        return self.overlaps(Span(self.reactor, None, time, time + 1))
+
+    def overlaps(self, other: "Span") -> bool:
+        """Whether they have a time in common, and are not of two reactors."""
+        starts = [each.start for each in (self, other) if each.start is not None]
+        ends = [each.end for each in (self, other) if each.end is not None]
+        alike = None in (self.reactor, other.reactor) or self.reactor == other.reactor
+        return alike and (not starts or not ends or max(starts) < min(ends))

@@ -276,6 +276,39 @@ trend_blocks = Table(
     ),
 )
 
+# With `rescorings`, the order of commits: the last measurement before an entry of the audit trail.
+change_places = Table(
+    "change_places", metadata, _key("change"), _required("measurement", BigInteger)
+)
+
+rescorings = Table(
+    "rescorings",
+    metadata,
+    _key(),
+    _required("reactor", Text),
+    _required("time", BigInteger),
+    Column("measurement", BigInteger),
+    _required("revision", Integer),
+    _required("revised", Boolean),
+    _required("way", Text),
+    *(_required(name, BigInteger) for name in ("last_change", "last_measurement")),
+    Column("details", Json),
+    Index("rescorings_by_measurement", "measurement"),
+    Index("rescorings_by_reactor", "reactor", "time"),
+)
+
+deletions = Table(
+    "deletions",
+    metadata,
+    _key(),
+    _required("at", BigInteger),
+    _required("what", Text),
+    _required("before", BigInteger),
+    *(Column(name, Text) for name in ("reactor", "batch")),
+    *(Column(name, BigInteger) for name in ("started_at", "ended_at")),
+    *(_required(name, BigInteger) for name in ("last", "count")),
+)
+
 gaps = Table(
     "gaps",
     metadata,

@@ -18,8 +18,8 @@ _SEALED = ("id", "at", "who", "action", "subject", "old", "new", "reason")
 _JSON = ("old", "new", "reason")
 # Alarms are left out, and the rest that the service changes by itself.
 _RECORDED = (
-    *("alarm_settings", "batches", "deployments", "instruments", "limits", "loop_tests"),
-    *("models", "notes", "principals", "samples", "tokens"),
+    *("alarm_settings", "batches", "deletions", "deployments", "instruments", "limits"),
+    *("loop_tests", "models", "notes", "principals", "samples", "tokens"),
 )
 _MOVING = {"tokens": ("expires_at",)}
 _PAGE = 1000

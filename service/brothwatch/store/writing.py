@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, bindparam, text
 
 from brothwatch.store import blocks, schema, trail
+from brothwatch.store.bookkeeping import Deletion, Rescoring, Way
 from brothwatch.store.inserting import insert
 from brothwatch.store.reading import REVISED, REVISED_FROM, TABLES, Snapshot, key_of
 from brothwatch.store.records import (
@@ -38,6 +39,7 @@ Accountable = (
     Alarm
     | AlarmSetting
     | Batch
+    | Deletion
     | Deployment
     | Limit
     | LoopTest
@@ -138,11 +140,12 @@ class Transaction(Snapshot):
     ) -> None:
         """Add to the audit trail, for each subject, its old and new row and the reason."""
         last, seal = self.trail_head() or (0, "")
-        last = max(last, self.last_id("audit"))
+        last, measurement = max(last, self.last_id("audit")), self.last_id("measurements")
         for subject, old, new, reason in changes:
             entry = Change(last + 1, at, who, action, subject, old, new, reason or self.reason)
             last, seal = entry.id, trail.seal(seal, entry)
             self._add(schema.audit, vars(entry) | {"seal": seal})
+            self._waiting[schema.change_places].append((last, measurement))
         self.save_states({trail.HEAD: [last, seal]})
 
     def save_alarm(self, alarm: Alarm) -> None:
@@ -189,6 +192,27 @@ class Transaction(Snapshot):
     def advance_revision(self, header: Header) -> None:
         """Make the revision that this header names the one that reads give."""
         self._revised.append(header)
+
+    def note_rescorings(
+        self, way: Way, headers: Sequence[tuple[Header, bool]], **details: Any
+    ) -> None:
+        """Keep the order of scorings: each header as it was left, and whether that is new."""
+        self._note_order(
+            [(h.reactor, h.time, h.id, h.revision, new, way) for h, new in headers], details
+        )
+
+    def note_anew(self, batch: Batch) -> None:
+        """Keep, among the rescorings, where a batch's models started over."""
+        self._note_order(
+            [(batch.reactor, batch.started_at, None, 0, True, "anew")], {"batch": batch.key}
+        )
+
+    def _note_order(self, rows: Sequence[Sequence[Any]], details: dict[str, Any]) -> None:
+        change, measurement, last = self.place()
+        self._waiting[schema.rescorings] += (
+            Rescoring._make((number, *row, change, measurement, details or None))
+            for number, row in enumerate(rows, last + 1)
+        )
 
     def add_event(self, event: Event) -> None:
         self._waiting[schema.events].append(event)
