@@ -10,7 +10,7 @@ from brothwatch.api.bodies import Fit, PredictRequest, example
 from brothwatch.api.common import TheEngine, Who, answer
 from brothwatch.api.documents.base import shown
 from brothwatch.api.documents.results import Served
-from brothwatch.api.jobs import Wait, answer_job
+from brothwatch.api.jobs import AS_JOB, Wait, answer_job
 from brothwatch.engine.kinds.decomposition import values_of
 from brothwatch.engine.names import Name
 from brothwatch.reports.decomposition_charts import decomposition_charts
@@ -64,7 +64,7 @@ def scores_of(
     return {"scores": values_of(model, model_id, reading)}
 
 
-@router.post("/jobs/decomposition", status_code=202, response_model=documents.Job, tags=["jobs"])
+@router.post("/jobs/decomposition", **AS_JOB, tags=["jobs"])
 async def fit_decomposition(
     body: DecompositionFit, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:

@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from brothwatch.api.bodies import Figure, example
 from brothwatch.api.common import TheEngine, Who, answer
 from brothwatch.api.documents import Document, Page, shown
+from brothwatch.api.jobs import takes_time
 from brothwatch.engine.uploads import ImportState, Relay, Upload
 from brothwatch_models.errors import InputError
 
@@ -113,7 +114,7 @@ async def upload_import_file(
     return answer(upload.to_json())
 
 
-@router.post("/imports/{id}/check", status_code=202, response_model=Import)
+@router.post("/imports/{id}/check", **takes_time(Import))
 async def check_import(
     id: str, body: ImportWishes, request: Request, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -126,7 +127,7 @@ async def check_import(
     return await _answer(upload, wait)
 
 
-@router.post("/imports/{id}/store", status_code=202, response_model=Import)
+@router.post("/imports/{id}/store", **takes_time(Import))
 async def store_import(
     id: str, request: Request, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:

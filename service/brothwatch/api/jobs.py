@@ -1,6 +1,6 @@
 """Fitting models on stored batches."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
@@ -15,6 +15,15 @@ router = APIRouter(tags=["jobs"])
 Wait = Annotated[bool, Query(description="Answer only when the job has ended: 200, or its error.")]
 
 
+def takes_time(model: type) -> dict[str, Any]:
+    """How a route with `wait` answers."""
+    ended = {"model": model, "description": "With `wait`: it has ended."}
+    return {"status_code": 202, "response_model": model, "responses": {200: ended}}
+
+
+AS_JOB = takes_time(documents.Job)
+
+
 async def answer_job(engine: Engine, job: Job, wait: bool) -> Response:
     if not wait:
         return answer(job.to_json(), 202)
@@ -24,7 +33,7 @@ async def answer_job(engine: Engine, job: Job, wait: bool) -> Response:
     return answer(job.to_json())
 
 
-@router.post("/jobs/trajectory", status_code=202, response_model=documents.Job)
+@router.post("/jobs/trajectory", **AS_JOB)
 async def fit_trajectory(
     body: bodies.TrajectoryFit, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -35,7 +44,7 @@ async def fit_trajectory(
     return await answer_job(engine, engine.jobs.submit(who, "trajectory", body.model_dump()), wait)
 
 
-@router.post("/jobs/outcome", status_code=202, response_model=documents.Job)
+@router.post("/jobs/outcome", **AS_JOB)
 async def fit_outcome(
     body: bodies.OutcomeFit, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -43,7 +52,7 @@ async def fit_outcome(
     return await answer_job(engine, engine.jobs.submit(who, "outcome", body.model_dump()), wait)
 
 
-@router.post("/jobs/forecast", status_code=202, response_model=documents.Job)
+@router.post("/jobs/forecast", **AS_JOB)
 async def fit_forecast(
     body: forecast_bodies.ForecastFit, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -51,7 +60,7 @@ async def fit_forecast(
     return await answer_job(engine, engine.jobs.submit(who, "forecast", body.model_dump()), wait)
 
 
-@router.post("/jobs/calibration", status_code=202, response_model=documents.Job)
+@router.post("/jobs/calibration", **AS_JOB)
 async def fit_calibration(
     body: workbench_bodies.CalibrationFit, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -62,7 +71,7 @@ async def fit_calibration(
     return await answer_job(engine, engine.jobs.submit(who, "calibration", body.model_dump()), wait)
 
 
-@router.post("/jobs/correction", status_code=202, response_model=documents.Job)
+@router.post("/jobs/correction", **AS_JOB)
 async def correct_calibration(
     body: workbench_bodies.Correction, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -71,7 +80,7 @@ async def correct_calibration(
     return await answer_job(engine, engine.jobs.submit(who, "correction", wish), wait)
 
 
-@router.post("/jobs/transfer", status_code=202, response_model=documents.Job)
+@router.post("/jobs/transfer", **AS_JOB)
 async def transfer_calibration(
     body: workbench_bodies.Transfer, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
@@ -79,7 +88,7 @@ async def transfer_calibration(
     return await answer_job(engine, engine.jobs.submit(who, "transfer", body.model_dump()), wait)
 
 
-@router.post("/jobs/rebuild", status_code=202, response_model=documents.Job)
+@router.post("/jobs/rebuild", **AS_JOB)
 async def rebuild_model(
     body: workbench_bodies.Rebuilding, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:

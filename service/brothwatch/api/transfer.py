@@ -19,7 +19,10 @@ from brothwatch_drivers.measurement import Measurement
 
 router = APIRouter(tags=["batches"])
 
-_BUNDLE = {bundle.MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_BUNDLE = {bundle.MEDIA_TYPE: _BYTES}
+# A generated client knows how to send only the first.
+_SENT = {"application/octet-stream": _BYTES, **_BUNDLE}
 # Of one transaction or one page: little enough that live measurements hardly notice.
 _VALUES_AT_ONCE = 200_000
 _ROWS_AT_ONCE = 500
@@ -28,7 +31,7 @@ _ROWS_AT_ONCE = 500
 @router.post(
     "/batches/{id}/measurements",
     response_model=documents.Imported,
-    openapi_extra={"requestBody": {"required": True, "content": _BUNDLE}},
+    openapi_extra={"requestBody": {"required": True, "content": _SENT}},
     description="Import a bundle of measurements into a finished batch. They move no live value "
     "or alarm, and are scored by the batch's `rescore`. Repeating it is safe.\n\n"
     f"{bundle.__doc__}",

@@ -66,7 +66,7 @@ class Trajectory(BaseModel):
     model: str = shown("5d1c09be44a7")
 
 
-class Forecast(BaseModel):
+class _Estimate(BaseModel):
     value: float | None = shown(3.9)
     low: float | None = shown(3.4)
     high: float | None = shown(4.4)
@@ -76,7 +76,11 @@ class Forecast(BaseModel):
     model: str = shown("c07e52a1d9f3")
 
 
-class Served(Forecast):
+class Forecast(_Estimate):
+    as_of: float | None = shown(96.0, about="The batch time that it rests on, in the model's unit.")
+
+
+class Served(_Estimate):
     """A value of a decomposition, a forecast or an advice, with the further fields of its kind."""
 
     model_config = ConfigDict(extra="allow")
