@@ -56,7 +56,8 @@ async def stream(
         for task in (sending, watching):
             task.cancel()
         for task in (sending, watching):
-            with suppress(asyncio.CancelledError, WebSocketDisconnect):
+            # A send that waited while the connection ended, as for a lost ping, is a RuntimeError.
+            with suppress(asyncio.CancelledError, WebSocketDisconnect, RuntimeError):
                 await task
 
 
