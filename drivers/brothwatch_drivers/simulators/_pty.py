@@ -2,12 +2,15 @@
 
 import asyncio
 import os
+import sys
 import tty
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 from brothwatch_drivers.simulators.ports import Port
+
+assert sys.platform != "win32"
 
 
 class PtyPort(Port):

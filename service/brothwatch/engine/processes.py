@@ -13,7 +13,11 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _LONGEST_LINE = 2**24
 # A worker gets a quarter of a core that measurements want too: they go first, and it still ends.
 _NICENESS = 5
-_LOW_CLASS = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)
+if sys.platform == "win32":
+    # In a group of its own, it is spared the Ctrl-C with which a service is stopped.
+    _FLAGS = subprocess.BELOW_NORMAL_PRIORITY_CLASS | subprocess.CREATE_NEW_PROCESS_GROUP
+else:
+    _FLAGS = 0
 
 
 @asynccontextmanager
@@ -29,7 +33,7 @@ async def worker_process(
         cwd=folder,
         env=os.environ | _ONE_THREAD,
         limit=_LONGEST_LINE,
-        creationflags=_LOW_CLASS,
+        creationflags=_FLAGS,
     )
     assert worker.stdin
     assert worker.stdout
