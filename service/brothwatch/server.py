@@ -14,6 +14,7 @@ from brothwatch.config import Config, load_config
 from brothwatch.dashboard import Dashboard
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.engine import Engine, running
+from brothwatch.engine.polling import SpoolSettings
 from brothwatch.scada.faces import Faces, serving_faces
 from brothwatch.store import Store
 from brothwatch_drivers.sockets import listen, url
@@ -51,8 +52,9 @@ async def serving(
         # One spectrum is too little work to share out, and idle BLAS threads spin.
         stack.enter_context(threadpool_limits(1))
         read_plant = (lambda: load_config(config.plant_file).plant) if config.plant_file else None
+        spool = SpoolSettings(config.spool_path, config.spool_limit_mb)
         engine = await stack.enter_async_context(
-            running(config.plant, store, clock, read_plant, admin_token)
+            running(config.plant, store, spool, clock, read_plant, admin_token)
         )
         faces = await stack.enter_async_context(serving_faces(engine, config.scada))
         certificate, private_key = config.tls or (None, None)

@@ -17,7 +17,6 @@ from websockets.sync.client import connect
 
 from brothwatch.config import load_config
 from brothwatch.engine.clock import SECOND, parse_time, to_micros, to_text
-from brothwatch.engine.polling import EngineSink
 from brothwatch.server import serving
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration import calibrate
@@ -191,7 +190,11 @@ class ThreadService(Caller):
         """Deliver as if the instrument had a driver."""
         instruments = self.engine.plant.instruments
         instruments[instrument] = replace(instruments[instrument], poller=object())
-        return EngineSink(self.engine.writer, self.engine.clock, instruments[instrument])
+
+        async def make():
+            return self.engine.pollers.sink(instruments[instrument])
+
+        return self.run(make())
 
     def set_clock(self, seconds):
         self.now = NOON + round(seconds * SECOND)

@@ -32,6 +32,7 @@ from brothwatch.api import (
     sample_files,
     samples,
     scada,
+    spool,
     transfer,
     workbench,
 )
@@ -92,6 +93,7 @@ def create_app(engine: Engine, faces: Faces) -> ASGIApp:
         samples,
         sample_files,
         measurements,
+        spool,
         history,
         results,
         alarms,

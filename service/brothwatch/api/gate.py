@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from brothwatch.api import cookies, measurements
 from brothwatch.api.common import PREFIX, answer
-from brothwatch.api.permissions import least_role, require
+from brothwatch.api.permissions import least_role, require, require_push
 from brothwatch.api.problems import answer_error, problem
 from brothwatch.engine import uploads
 from brothwatch.engine.access import Caller
@@ -24,6 +24,7 @@ MAX_SAMPLES_BODY = 4 * _MIB
 
 _PUSH = re.compile(f"{PREFIX}/instruments/([^/]+)/measurements")
 _METRICS = f"{PREFIX}/metrics"
+_SPOOL = re.compile(f"{PREFIX}/instruments/([^/]+)/spool")
 _SIGN_IN = ("POST", f"{PREFIX}/session")
 # A page asks this before it knows, and a browser would log each 401 as an error.
 _WHO_IF_ANYONE = ["GET", f"{PREFIX}/session", b"optional=true"]
@@ -86,10 +87,8 @@ class Gate:
             return
         caller = scope["user"] = self._caller(connection)
         if caller.instrument is not None:
-            if caller.instrument != pushed_for or caller.role == "viewer":
-                raise HTTPException(
-                    403, f"this token may only push for {caller.instrument!r}: use another"
-                )
+            spooled = None if pushed_for else _SPOOL.fullmatch(path)
+            require_push(caller, spooled[1] if spooled else pushed_for)
         else:
             require(caller, least_role(method, path))
 
@@ -133,7 +132,7 @@ def _limit(path: str) -> int:
         return uploads.MAX_BYTES
     if path in (f"{PREFIX}/samples", f"{PREFIX}/samples/file"):
         return MAX_SAMPLES_BODY
-    large = ("/predict", "/measurements", "/jobs/forecast")
+    large = ("/predict", "/measurements", "/spool", "/jobs/forecast")
     return MAX_MEASUREMENTS_BODY if path.endswith(large) else MAX_BODY
 
 

@@ -63,6 +63,18 @@ def of_service(engine: Engine, ready: bool) -> Iterator[Metric]:
         ["status"],
         (([status], count) for status, count in meters.responses.items()),
     )
+    if forwarder := engine.pollers.forwarder:
+        names = sorted({*forwarder.reactors, *forwarder.spool.depths})
+        yield _family(
+            "spool_waiting_measurements",
+            "In the service's own spool.",
+            ["instrument"],
+            (([each], forwarder.waiting(each).measurements) for each in names),
+        )
+        size = sum(each.size for each in forwarder.spool.depths.values())
+        yield _family("spool_bytes", "What waits in the service's own spool.", [], [([], size)])
+        usable = forwarder.trouble is None
+        yield _family("spool_usable", "Whether it takes more.", [], [([], usable)])
     yield _family("jobs", "Recent jobs.", ["state"], (([s], jobs[s]) for s in get_args(JobState)))
 
 
@@ -129,6 +141,12 @@ def _of_instruments(instruments: Sequence[Mapping[str, Any]]) -> Iterator[Metric
     yield _family("instrument_data_age_seconds", "Of its newest measurement.", keys, ages)
     yield _one_of("instrument_quality", keys, "quality", Quality, keyed)
     yield _one_of("instrument_health", keys, "health", Health, keyed)
+    for name, about in (
+        ("waiting", "Measurements of a backlog, in the service's spool or a collector's."),
+        ("refused", "Items that its spool has set aside."),
+    ):
+        counts = ((key, each["spool"] and each["spool"][name]) for key, each in keyed)
+        yield _family(f"instrument_spool_{name}", about, keys, counts)
     errors = (([*key, kind], n) for key, each in keyed for kind, n in each["errors"].items())
     yield _family("instrument_errors_total", "Errors by kind.", [*keys, "kind"], errors)
 

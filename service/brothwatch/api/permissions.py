@@ -25,6 +25,7 @@ _CALLS: dict[Role, tuple[str, ...]] = {
         "PATCH /notes/*",
         "DELETE /notes/*",
         "POST /instruments/*/measurements",
+        "* /instruments/*/spool",
         "POST /instruments/*/out-of-service",
         "POST /instruments/*/in-service",
         "POST /loop-tests/*/end",
@@ -42,6 +43,14 @@ def require(caller: Caller, role: Role) -> None:
         raise HTTPException(
             403, f"{caller.name!r} has the role {caller.role}, and this needs {role}: ask one"
         )
+
+
+def require_push(caller: Caller, instrument: str | None) -> None:
+    """Raise unless the caller may deliver for this instrument."""
+    if caller.instrument is None:
+        require(caller, "operator")
+    elif caller.instrument != instrument or caller.role == "viewer":
+        raise HTTPException(403, f"this token may only push for {caller.instrument!r}: use another")
 
 
 def least_role(method: str, path: str) -> Role:

@@ -18,6 +18,7 @@ from brothwatch.cli import (
     audit,
     calibrate,
     check,
+    collect,
     compare,
     database,
     decompose,
@@ -32,6 +33,7 @@ from brothwatch.cli import (
     samples,
     serve,
     simulate,
+    spool,
     tags,
     trajectory,
 )
@@ -54,12 +56,14 @@ app.command()(decompose.decompose)
 app.command()(predict.predict)
 app.command()(check.check)
 app.command()(serve.serve)
+app.command()(collect.collect)
 app.command()(audit.verify)
 app.command()(replay.replay)
 app.command("import")(transfer.import_batches)
 app.command("export")(transfer.export_batches)
 app.add_typer(samples.app, name="samples")
 app.add_typer(database.app, name="database")
+app.add_typer(spool.app, name="spool")
 app.add_typer(opcua.app, name="opcua")
 app.add_typer(tags.tags_app, name="tags")
 app.add_typer(tags.loop_test_app, name="loop-test")

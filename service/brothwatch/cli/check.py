@@ -16,6 +16,9 @@ def check(
     timeout: Annotated[
         float, typer.Option(help="With --connect: seconds to wait for a measurement.")
     ] = 180.0,
+    collector: Annotated[
+        str | None, typer.Option(help="Check only what this collector reads, on its computer.")
+    ] = None,
 ) -> None:
     """Check a plant file and show what it describes. Nothing is stored."""
     from brothwatch.cli.check_scada import describe, try_write_back, warn_of_expiry
@@ -25,6 +28,9 @@ def check(
 
     if not 0 < timeout <= 86400:
         raise InputError(f"--timeout is {timeout:g} s: give more than 0, and at most 86400")
+    if collector:
+        _check_collector(plant_file, collector, timeout if connect else None)
+        return
     config = load_config(plant_file)
     plant = config.plant
     if not plant.reactors:
@@ -34,7 +40,8 @@ def check(
         print(f"Reactor {reactor.id}" + ("" if reactor.instruments else ": no instruments"))
         for each in reactor.instruments:
             axis = each.axis or "axis from the instrument"
-            print(f"  {each.id}: {each.driver}, {axis}, stale after {each.max_age / SECOND:g} s")
+            driver = each.driver + (f" on the collector {each.collector}" if each.collector else "")
+            print(f"  {each.id}: {driver}, {axis}, stale after {each.max_age / SECOND:g} s")
     describe(config.scada)
     warn_of_expiry(plant, config.scada)
     if connect:
@@ -45,9 +52,20 @@ def check(
         pushed = len(plant.instruments) - len(drivers)
         print(
             f"Trying {counted(len(drivers), 'instrument')}, for up to {timeout:g} s."
-            + " Those that push cannot be tried from here." * bool(pushed),
+            + " Those that push or have a collector cannot be tried from here." * bool(pushed),
             flush=True,
         )
         try_instruments(drivers, timeout)
         if failed:
             raise InputError(f"write-back would fail for {', '.join(failed)}: see above")
+
+
+def _check_collector(plant_file: Path, name: str, timeout: float | None) -> None:
+    from brothwatch.cli.check_connect import try_instruments
+    from brothwatch.collector.settings import load_collector
+
+    drivers = load_collector(plant_file, name).drivers
+    print(f"{plant_file} is valid for the collector {name}, which reads {', '.join(drivers)}.")
+    if timeout:
+        print(f"Trying {counted(len(drivers), 'instrument')}, for up to {timeout:g} s.", flush=True)
+        try_instruments(drivers, timeout)

@@ -27,6 +27,10 @@ DatabaseUrl = Annotated[
         help="sqlite:///FILE or postgresql://... Default: brothwatch.db by the plant file.",
     ),
 ]
+SpoolFile = Annotated[
+    Path | None,
+    typer.Option(envvar="BROTHWATCH_SPOOL", help="The file in which polled measurements wait."),
+]
 
 
 def _or_default(plant_file: Path | None) -> Path | None:
@@ -57,6 +61,7 @@ def serve(
             help="If another service has the PostgreSQL database, take over when it fails.",
         ),
     ] = False,
+    spool: SpoolFile = None,
     log_format: Annotated[
         LogFormat, typer.Option(envvar="BROTHWATCH_LOG_FORMAT", help="Of standard error.")
     ] = "text",
@@ -76,6 +81,7 @@ def serve(
     settings = replace(
         loaded,
         database=database or loaded.database,
+        spool=spool or loaded.spool,
         host=host or loaded.host,
         port=loaded.port if port is None else port,
     )

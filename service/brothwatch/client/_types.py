@@ -77,6 +77,8 @@ class Result(_Outputs):
 class Instrument(_Judged):
     id: str
     reactor: str
+    collector: str | None
+    spool: dict[str, Any] | None
     health: str | None
     out_of_service: str | None
     message: str

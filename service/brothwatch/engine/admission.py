@@ -74,6 +74,11 @@ def admit_polled(
     """What a driver delivered, under a time that keeps the instrument's measurements in order."""
     newest = turn.newest(instrument)
     fallback = max(received_at, turn.last_time(instrument) + 1)
+    if measurement.backlog and newest and received_at < newest.received_at:
+        # It has waited in a spool while newer ones came another way, and must not pass them.
+        if repeated := _repeated(turn, measurement, turn.store.stamped(instrument, received_at)):
+            return repeated
+        fallback = _free_time(turn, instrument, received_at)
     if measurement.time is None:
         return _untimed_repeat(turn, measurement, newest) or New(measurement, fallback)
 
@@ -117,9 +122,15 @@ def _follows(stamp: int, newest: Header) -> bool:
     return stamp >= newest.time - CLOCK_TOLERANCE
 
 
-def _untimed_repeat(turn: Turn, measurement: Measurement, newest: Header | None) -> Header | None:
+def is_recognisable(measurement: Measurement) -> bool:
+    """Whether `admit_polled` would know it again, were it to come twice in a row."""
     # Process values may well stand still; two spectra never agree in their noise.
-    if newest is None or (measurement.axis.kind == "variables" and measurement.counter is None):
+    unmarked = measurement.time is None and measurement.counter is None
+    return not unmarked or measurement.axis.kind != "variables"
+
+
+def _untimed_repeat(turn: Turn, measurement: Measurement, newest: Header | None) -> Header | None:
+    if newest is None or not is_recognisable(measurement):
         return None
     return _repeated(turn, measurement, [newest] if newest.counter == measurement.counter else [])
 

@@ -13,14 +13,17 @@ from brothwatch.engine.state import Turn, instrument_scope
 from brothwatch.store.records import Batch
 
 
-def follow_tag(turn: Turn, instrument: Instrument, batch_id: str | None, time: int | None) -> None:
+def follow_tag(
+    turn: Turn, instrument: Instrument, batch_id: str | None, time: int | None, told_at: int
+) -> None:
+    """Act on a tag that changed at `time`, if that is known, and was read at `told_at`."""
     scope = instrument_scope(instrument.id)
     before = turn.scope(scope).get("batch_tag")
     if batch_id == before:
         return
     turn.remember(scope, "batch_tag", batch_id)
     try:
-        _act(turn, instrument, before, batch_id, time)
+        _act(turn, instrument, before, batch_id, time, told_at)
     except ValueError as refusal:
         cause = f"its batch tag says {batch_id!r}, which cannot be followed: {refusal}"
         on_unreadable(turn, instrument, "batch tag", cause)
@@ -29,13 +32,18 @@ def follow_tag(turn: Turn, instrument: Instrument, batch_id: str | None, time: i
 
 
 def _act(
-    turn: Turn, instrument: Instrument, before: str | None, batch_id: str | None, time: int | None
+    turn: Turn,
+    instrument: Instrument,
+    before: str | None,
+    batch_id: str | None,
+    time: int | None,
+    told_at: int,
 ) -> None:
     who, reactor = f"instrument {instrument.id}", instrument.reactor
     last = next(reversed(turn.state.batches[reactor]), None)
     earliest = 0 if last is None else last.ended_at or last.started_at + 1
-    if time is None or not earliest <= time <= turn.now + CLOCK_TOLERANCE:
-        time = max(turn.now, earliest)
+    if time is None or not earliest <= time <= told_at + CLOCK_TOLERANCE:
+        time = max(told_at, earliest)
     if last and last.id == batch_id:
         batches.amend(turn, who, last.id, {"ended_at": None}, "the batch tag names it again")
         return

@@ -20,7 +20,7 @@ from brothwatch.engine.jobs import Jobs
 from brothwatch.engine.library import Library
 from brothwatch.engine.meters import Meters
 from brothwatch.engine.plant import Instrument, Plant
-from brothwatch.engine.polling import Pollers
+from brothwatch.engine.polling import Pollers, SpoolSettings
 from brothwatch.engine.reloading import adopt
 from brothwatch.engine.slow import lanes
 from brothwatch.engine.standing_by import Follower, record_takeover
@@ -44,7 +44,13 @@ _MOST_LONG_READS = 128
 class Engine:
     """What every face of the service talks to. Start one with `running`."""
 
-    def __init__(self, store: Store, clock: Clock, read_plant: Callable[[], Plant] | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        spool: SpoolSettings,
+        clock: Clock,
+        read_plant: Callable[[], Plant] | None,
+    ) -> None:
         self.plant, self.store, self.clock = Plant(), store, clock
         self.library = Library()
         self.columns = Columns(self.library)
@@ -61,7 +67,7 @@ class Engine:
         self.jobs = Jobs(store.url, self.writer, clock)
         self.drift_watch = DriftWatch(self.read, self.writer, self.library, lambda: self.plant)
         self.uploads = Uploads(clock)
-        self.pollers = Pollers(self.writer, clock)
+        self.pollers = Pollers(self.writer, clock, self.meters, spool)
         self._read_plant, self._adopting = read_plant, asyncio.Lock()
         self._long_reads, self._reading_much = 0, asyncio.Semaphore(2)
         self.access = Access(self.writer)
@@ -118,7 +124,7 @@ class Engine:
     async def tick(self) -> None:
         """Act on what the passing of time alone has changed."""
         await self.writer.run(_review)
-        self.ticks += 1
+        self.ticks += self.writer.failure is None
 
     async def catch_up(self, names: Collection[str] | None = None) -> None:
         """Return when the rebuilds named, or all, are done."""
@@ -200,12 +206,13 @@ async def _working(engine: Engine, admin_token: str | None, epoch: int) -> Async
 async def running(
     plant: Plant,
     store: Store,
+    spool: SpoolSettings,
     clock: Clock = system_clock,
     read_plant: Callable[[], Plant] | None = None,
     admin_token: str | None = None,
 ) -> AsyncIterator[Engine]:
     """An engine that polls its instruments whenever it has the lease, until the block ends."""
-    engine = Engine(store, clock, read_plant)
+    engine = Engine(store, spool, clock, read_plant)
     engine.plant, store.lease.fit = plant, engine.duty.fit
 
     def part(epoch: int | None) -> AbstractAsyncContextManager[None]:

@@ -7,7 +7,7 @@ from brothwatch.engine.clock import to_text
 from brothwatch.engine.health import count_error
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn
-from brothwatch.store.records import Gap, Header
+from brothwatch.store.records import Gap, Header, Span
 
 _COUNTER_RANGE = 2**32
 
@@ -17,10 +17,16 @@ def gap_json(gap: Gap) -> dict[str, Any]:
 
 
 def record_gap(
-    turn: Turn, instrument: Instrument, reason: str, missed: int | None, ended_at: int
+    turn: Turn,
+    instrument: Instrument,
+    reason: str,
+    missed: int | None,
+    ended_at: int,
+    late: bool = False,
 ) -> None:
-    """Record a gap that began with the instrument's newest measurement."""
-    newest = turn.newest(instrument.id)
+    """Record a gap that began with the instrument's newest measurement, or last before it ended."""
+    before = Span(instrument=instrument.id, end=ended_at)
+    newest = turn.store.newest(before) if late else turn.newest(instrument.id)
     started_at = newest.time if newest else None
     gap = Gap(turn.store.last_id("gaps") + 1, instrument.id, started_at, ended_at, missed, reason)
     turn.store.add(gap)

@@ -5,23 +5,53 @@ from dataclasses import replace
 from typing import Any, Literal, get_args
 
 from brothwatch.engine.alarms import lifecycle
-from brothwatch.engine.clock import to_text
+from brothwatch.engine.clock import SECOND, to_text
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn, instrument_scope
+from brothwatch.spool.pieces import Standing
 from brothwatch.store.records import StoredInstrument
+from brothwatch.wording import counted
 from brothwatch_drivers.driver import Health
 
 Trouble = Literal["failures", "bad_measurements", "gaps", "unreadable"]
 
+COLLECTOR_SILENCE = 30 * SECOND
+
 _SPELLS_KEPT = 20
+_AT_REST = Standing().model_dump()
+# More time than this between two looks is the service's own absence.
+_LONGEST_LOOK = 5 * SECOND
+
+
+def driver_report(instrument: Instrument, checkpoints: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The `health` and `message` that a driver gives, unless the way from it is worse off."""
+    if not instrument.has_driver:
+        return None
+    if instrument.collector and (since := checkpoints.get("collector_silent")) is not None:
+        message = (
+            f"its collector {instrument.collector!r} has been silent since {to_text(since)}: "
+            "check that computer, its log and the network"
+        )
+        return {"health": "failure", "message": message, "since": since}
+    report: dict[str, Any] | None = checkpoints.get("health")
+    standing = checkpoints.get("spool", {})
+    trouble = standing.get("trouble")
+    if refused := standing.get("refused"):
+        trouble = trouble or (
+            f"its spool has set aside {counted(refused, 'item')} that could not be stored: "
+            "`brothwatch spool show` says why"
+        )
+    if trouble and (report is None or report["health"] == "normal"):
+        return {"health": "maintenance_required", "message": trouble}
+    return report
 
 
 def health_json(
     instrument: Instrument, checkpoints: Mapping[str, Any], stored: StoredInstrument | None
 ) -> dict[str, Any]:
     """The NE 107 state: what the driver says, unless the service knows worse."""
-    report = checkpoints.get("health") if instrument.poller else None
+    report = driver_report(instrument, checkpoints)
     health, message = (report["health"], report["message"]) if report else (None, "")
     if stored and stored.out_of_service:
         health, message = "function_check", f"out of service: {stored.out_of_service}"
@@ -32,6 +62,8 @@ def health_json(
         "health": health,
         "message": message,
         "out_of_service": stored.out_of_service if stored else None,
+        "collector": instrument.collector,
+        "spool": _AT_REST | checkpoints.get("spool", {}) if instrument.has_driver else None,
         "errors": dict.fromkeys(get_args(Trouble), 0) | checkpoints.get("errors", {}),
         "last_error": last and {"at": to_text(last["at"]), "message": last["message"]},
     }
@@ -56,6 +88,31 @@ def set_health(turn: Turn, instrument: Instrument, health: Health, message: str)
     since = old["since"] if old["health"] == health else turn.now
     turn.remember(scope, "health", report | {"since": since})
     _tell(turn, instrument)
+
+
+def set_standing(turn: Turn, instrument: Instrument, standing: Standing) -> None:
+    """Keep how an instrument stands in its spool, which has thereby been heard from."""
+    scope = instrument_scope(instrument.id)
+    turn.state.unheard[instrument.id] = turn.now, 0
+    known, new = turn.scope(scope), standing.model_dump(exclude_defaults=True) or None
+    if is_silent := "collector_silent" in known:
+        turn.remember(scope, "collector_silent", None)
+        turn.remember(scope, "expected_since", turn.now)
+    if is_silent or new != known.get("spool"):
+        turn.remember(scope, "spool", new)
+        _tell(turn, instrument)
+
+
+def watch_collector(turn: Turn, instrument: Instrument) -> None:
+    """Note a collector's silence. Only time in which the service could have heard it counts."""
+    looked_at, unheard = turn.state.unheard.get(instrument.id, (turn.now, 0))
+    unheard += min(max(turn.now - looked_at, 0), _LONGEST_LOOK)
+    turn.state.unheard[instrument.id] = turn.now, unheard
+    scope = instrument_scope(instrument.id)
+    if unheard >= COLLECTOR_SILENCE and "collector_silent" not in turn.scope(scope):
+        turn.remember(scope, "collector_silent", turn.now - unheard)
+        count_error(turn, instrument.id, "failures", "its collector fell silent")
+        _tell(turn, instrument)
 
 
 def set_fault(turn: Turn, instrument: Instrument, fault: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from brothwatch.engine import freshness
 from brothwatch.engine.applied import NO_BATCH
 from brothwatch.engine.clock import HOUR, SECOND, parse_time, to_micros, to_text
-from brothwatch.engine.health import health_json
+from brothwatch.engine.health import driver_report, health_json
 from brothwatch.engine.kinds import KINDS, needs_batch, no_output
 from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Reactor
@@ -41,11 +41,14 @@ class Newest:
         self.result = newest[1] if newest else None
         self.report = health_json(instrument, checkpoints, stored)
         self.now, self._doubts = now, []
-        said = checkpoints.get("health", {}).get("health") if instrument.poller else None
+        said = (driver_report(instrument, checkpoints) or {}).get("health")
         if self.report["out_of_service"]:
             self._doubts = [self.report["message"]]
         elif said not in (None, "normal", "maintenance_required"):
             self._doubts = [f"the instrument's health is {said}"]
+        self._failed = self.report["health"] == "failure" and not self._doubts
+        if (self.report["spool"] or {}).get("waiting"):
+            self._doubts.append("catching up: newer measurements wait in the spool")
         self._variables = {
             name: (served, self.header)
             for name, served in (self.result or {}).get("variables", {}).items()
@@ -106,7 +109,6 @@ class Newest:
 
     def to_json(self) -> dict[str, Any]:
         header, standing = self.header, self._standing(self.header)
-        failed = self.report["health"] == "failure" and not self._doubts
         return {
             "id": self.instrument.id,
             "reactor": self.instrument.reactor,
@@ -115,7 +117,7 @@ class Newest:
             **standing,
             "max_age_s": self.instrument.max_age / SECOND,
             "quality": "bad"
-            if failed or not header
+            if self._failed or not header
             else worst(standing["quality"], header.quality),
             "reasons": standing["reasons"] + (header.detail("reasons", []) if header else []),
             "result": header.id if header else None,

@@ -4,13 +4,15 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.errors import NotFoundError
-from brothwatch.store.records import NoteKind
 from brothwatch_drivers.driver import Driver
 from brothwatch_models.axis import Axis
+
+if TYPE_CHECKING:  # A collector reads the plant file without the store's libraries.
+    from brothwatch.store.records import NoteKind
 
 DEFAULT_MAX_AGE_S = 1800
 
@@ -20,7 +22,7 @@ class NoteRule:
     """Makes notes of one kind from a process tag. `pause`, in microseconds, ends a feed."""
 
     variable: str
-    kind: NoteKind
+    kind: "NoteKind"
     threshold: float
     pause: int
     composition: Mapping[str, Any]
@@ -36,7 +38,7 @@ class Instrument:
     axis : Axis or None
         None when the driver learns it from the instrument.
     poller : Driver or None
-        None when measurements are pushed.
+        None when measurements are pushed, or a collector runs the driver.
     max_age : int
         Microseconds after which a live value is stale.
     saturation : float or None
@@ -57,6 +59,11 @@ class Instrument:
     settings: Mapping[str, Any] = field(default_factory=dict)
     note_rules: tuple[NoteRule, ...] = ()
     definition: Mapping[str, Any] = field(default_factory=dict)
+    collector: str | None = None
+
+    @property
+    def has_driver(self) -> bool:
+        return self.poller is not None or self.collector is not None
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ class State:
         Tells the slow lane that a model may have work, once the transaction has committed.
     tried, trials
         The deployments that stay in the writer, and what measurements have cost the others.
+    unheard
+        By instrument: when its collector's silence was last looked at, and how long it was then.
     alarms
         By source: the alarm that its next excursion or return would change.
     """
@@ -63,6 +65,7 @@ class State:
         self.ledgers: dict[str, Ledger] = {}
         self.tried: set[int] = set()
         self.trials: dict[int, list[float]] = defaultdict(list)
+        self.unheard: dict[str, tuple[int, int]] = {}
         self.plant = plant
         self.library = library
         self.last_event = store.last_id("events")

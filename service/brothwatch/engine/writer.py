@@ -29,6 +29,8 @@ MAX_WAITING_JOBS = 5000
 _GROUP_SIZE = 256
 # After so long in one transaction, only a restart or a takeover helps.
 STUCK_S = 300
+# A full database still commits what needs no room, so that is no sign of its return.
+_FULL_S = 5
 
 # Why the caller makes its changes, for the audit trail.
 stated_reason: ContextVar[str | None] = ContextVar("stated_reason", default=None)
@@ -63,6 +65,7 @@ class Writer:
         self._load_state, self._publish = load_state, publish
         self._state: State | None = None
         self._epoch = 0
+        self._last_stored, self._full_until = 0, 0.0
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Job] = deque()
         self._wake = threading.Event()
@@ -143,9 +146,9 @@ class Writer:
         except Exception as error:
             self._fail(group, error)
         else:
-            if self.failure:
+            if self.failure and (self._has_stored() or time.monotonic() > self._full_until):
                 log.info("The database is back")
-            self.failure = None
+                self.failure = None
             self._untold = partial(self._tell, turn.events, turn.state.last_event, group, answers)
             # With more to score, these answers wait until that is being written: the event loop
             # then works during the disk's turn, and does not vie with the scoring.
@@ -167,6 +170,7 @@ class Writer:
         with self._store.write() as store:
             if self._state is None or self._epoch != self._store.epoch:
                 self._state, self._epoch = self._load_state(store), self._store.epoch
+            self._last_stored = self._state.last_measurement
             turn = Turn(store, self._state, self._clock())
             first = group[0].work
             answers: Sequence[Any]
@@ -179,10 +183,16 @@ class Writer:
             turn.finish()
         return answers, turn
 
+    def _has_stored(self) -> bool:
+        """Whether the last transaction added a measurement, or tried to."""
+        return self._state is not None and self._state.last_measurement != self._last_stored
+
     def _fail(self, group: list[_Job], error: Exception) -> None:
         self._release()
-        self._state = None
+        was_storing, self._state = self._has_stored(), None
         if isinstance(error, StoreUnavailableError):
+            if was_storing:
+                self._full_until = time.monotonic() + _FULL_S
             if self.failure is None:
                 log.error("The database cannot be written: %s", error)
             self.failure = str(error)

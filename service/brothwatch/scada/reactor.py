@@ -147,7 +147,7 @@ def under(tag: Tag, point: Point) -> Reading:
 def _spares_values(view: View, kind: str, data: Mapping[str, Any]) -> bool:
     if kind == "health":
         # Without a driver, health is only what the results themselves have shown.
-        polled = {each.id for each in view.reactor.instruments if each.poller}
+        polled = {each.id for each in view.reactor.instruments if each.has_driver}
         return data["instrument"] not in polled and data["out_of_service"] is None
     return kind in ("alarm", "limit")
 

@@ -38,10 +38,18 @@ class LiveForecast(Forecast, Aged):
     instrument: str | None = shown("raman-1")
 
 
+class Spool(Document):
+    waiting: int = shown(0, about="Measurements of a backlog that have yet to be stored.")
+    refused: int = shown(0, about="Items that could not be stored, and are set aside.")
+    trouble: str | None = shown(None, about="Why the spool takes nothing more.")
+
+
 class Instrument(Aged):
     id: str = shown("raman-1")
     reactor: str = shown("R1")
     driver: str = shown("opcua")
+    collector: str | None = shown(None, about="The one that runs its driver, if any.")
+    spool: Spool | None = Field(description="As last heard. Null for an instrument that pushes.")
     health: Health | None = Field(description="NAMUR NE 107; null where nothing is known.")
     out_of_service: str | None = shown(None, about="The reason, while it is.")
     errors: dict[str, int] = shown(

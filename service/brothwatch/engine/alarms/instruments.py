@@ -7,7 +7,7 @@ from brothwatch.engine.alarms import lifecycle
 from brothwatch.engine.alarms.conditions import NORMAL, Finding, Moment, Source
 from brothwatch.engine.alarms.lifecycle import condition_of, judge
 from brothwatch.engine.clock import SECOND, to_text
-from brothwatch.engine.health import count_error
+from brothwatch.engine.health import count_error, driver_report, watch_collector
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn, batch_at, instrument_scope
 
@@ -52,6 +52,8 @@ def on_measurement(
 
 def on_tick(turn: Turn, instrument: Instrument) -> None:
     """Judge an instrument by the service's clock."""
+    if instrument.collector:
+        watch_collector(turn, instrument)
     if turn.state.out_of_service(instrument.id):
         return
     sources, moment = _sources(instrument.id, instrument.reactor), _now(turn, instrument)
@@ -95,7 +97,7 @@ def _fault(turn: Turn, instrument: Instrument, sources: _Sources) -> Finding | N
     known = turn.scope(sources.fault.scope)
     if "fault" in known:
         return Finding(True, f"{instrument.id}: {known['fault']}")
-    report = known.get("health") if instrument.poller else None
+    report = driver_report(instrument, known)
     if report is None or report["health"] != "failure":
         return NORMAL
     if turn.now - report["since"] < FAILURE_DELAY:
@@ -104,7 +106,7 @@ def _fault(turn: Turn, instrument: Instrument, sources: _Sources) -> Finding | N
 
 
 def _health(turn: Turn, instrument: Instrument, sources: _Sources) -> Finding | None:
-    report = turn.scope(sources.health.scope).get("health") if instrument.poller else None
+    report = driver_report(instrument, turn.scope(sources.health.scope))
     if report is None or report["health"] not in _AILING:
         return None if report and report["health"] == "failure" else NORMAL
     words = (report["health"].replace("_", " "), report["message"])

@@ -8,7 +8,7 @@ import { button, empty, facts, heading, panel, quality, reactorLink, table, time
 import { deploymentTable } from "../models/deployments.js";
 import { confirmWithReason } from "../parts/confirm.js";
 import { backTo, linkButton } from "../parts/navigation.js";
-import { EVENTS, ageOf, healthOf, lastError, routeOf, serviceButton, withoutAges } from "./parts.js";
+import { EVENTS, ageOf, driverOf, healthOf, lastError, routeOf, serviceButton, spoolOf, withoutAges } from "./parts.js";
 
 const MOST_GAPS = 200;
 
@@ -33,7 +33,8 @@ function state(instrument) {
         ["Data", instrument.measured_at && h("span.live", quality(instrument.quality, reasons))],
         ["Data age", [ageOf(instrument), h("span.muted", `, ${format.duration(instrument.max_age_s)} allowed`)]],
         ["Last measurement", time(instrument.measured_at, { seconds: true })],
-        ["Driver", instrument.driver],
+        ["Driver", driverOf(instrument)],
+        ["Spool", instrument.spool && h("span.live", spoolOf(instrument) || "No backlog when last heard")],
         ["Measures", axisText(instrument.axis)],
       ])),
       panel("Errors", h(".counts", facts(Object.entries(errors).map(([kind, count]) => [format.words(kind), String(count)]))),

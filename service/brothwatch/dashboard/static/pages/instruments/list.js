@@ -7,14 +7,14 @@ import { button, empty, heading, link, panel, quality, reactorLink, toast } from
 import { cards } from "../parts/cards.js";
 import { confirm } from "../parts/confirm.js";
 import { showLinks } from "./links.js";
-import { EVENTS, ageOf, healthOf, lastError, routeOf, serviceButton, withoutAges } from "./parts.js";
+import { EVENTS, ageOf, driverOf, healthOf, lastError, routeOf, serviceButton, spoolOf, withoutAges } from "./parts.js";
 
 const instrumentTable = (instruments) => cards([
   ["Instrument", (each) => link(each.id, routeOf(each)), "name"],
   ["Reactor", (each) => reactorLink(each.reactor)],
-  ["Driver", (each) => each.driver, "slight"],
+  ["Driver", driverOf, "slight"],
   ["Health", (each) => [h("span.live", healthOf(each)), each.message && h(".muted.small", each.message)]],
-  ["Data", (each) => each.measured_at && h("span.live", quality(each.quality, each.reasons))],
+  ["Data", (each) => each.measured_at && [h("span.live", quality(each.quality, each.reasons)), h(".muted.small", spoolOf(each))]],
   ["Data age", ageOf, "number"],
   ["Gaps", (each) => each.errors.gaps, "number slight"],
   ["Last error", lastError, "wide"],

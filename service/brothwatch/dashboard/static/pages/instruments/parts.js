@@ -27,6 +27,14 @@ export function healthOf({ health, out_of_service: reason }) {
   return health ? badge(...HEALTH[health] ?? [format.words(health), "uncertain"]) : h("span.muted", "Not reported");
 }
 
+export const driverOf = ({ driver, collector }) => (collector ? `${driver}, on the collector ${collector}` : driver);
+
+/** What waits on the way from its driver; nothing if all is delivered. */
+export function spoolOf({ spool }) {
+  const { waiting, refused } = spool ?? {};
+  return [waiting && `${format.count(waiting, "measurement")} waiting`, refused && `${format.count(refused, "item")} set aside`].filter(Boolean).join(", ");
+}
+
 export const ageOf = ({ measured_at: moment }) =>
   (moment ? h("span.live", age(moment)) : h("span.muted.whole", "No data yet"));
 
