@@ -275,3 +275,13 @@ def test_an_operator_corrects_a_batch_but_neither_voids_restores_nor_reopens_it(
         assert "needs scientist" in api.refused(403, "PATCH", "/batches/B1", body, **operator)
         assert api.get("/batches/B1") == before
         assert api.call("PATCH", "/batches/B1", body, **scientist).items() >= change.items()
+
+
+def test_asking_who_is_calling_may_be_optional(api):
+    url = f"{api.url}/api/v1/session"
+    for query in ("optional=true", "optional=1&unknown=2"):
+        assert httpx.get(f"{url}?{query}").json() is None
+        assert api.call("GET", f"{url}?{query}")["name"] == "admin"
+    assert httpx.get(f"{url}?optional=false").status_code == 401
+    assert httpx.get(f"{api.url}/api/v1/reactors?optional=true").status_code == 401
+    assert httpx.delete(f"{url}?optional=true").status_code == 401

@@ -121,10 +121,14 @@ async def sign_in(body: SignIn, request: Request, engine: TheEngine) -> Response
     return cookies.set_session(_session(caller), request, secret)
 
 
-@router.get("/session", response_model=Session)
-async def get_session(request: Request) -> Response:
-    """Who is calling. With `?optional=true`, no one gets null in place of 401."""
-    caller: Caller = request.user
+@router.get("/session", response_model=Session | None)
+async def get_session(request: Request, optional: bool = False) -> Response:
+    """Who is calling. With `optional`, no one gets null: a browser logs each 401 as an error."""
+    caller: Caller | None = request.user
+    if caller is None:
+        if optional:
+            return answer(None)
+        raise request.auth
     secret = cookies.session_secret(request) if _own_session(caller) else None
     # Set anew, since a browser drops a cookie after 400 days.
     return cookies.set_session(_session(caller), request, secret) if secret else _session(caller)

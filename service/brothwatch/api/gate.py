@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from brothwatch.api import cookies, measurements
-from brothwatch.api.common import PREFIX, answer
+from brothwatch.api.common import PREFIX
 from brothwatch.api.permissions import least_role, require, require_push
 from brothwatch.api.problems import answer_error, problem
 from brothwatch.engine import uploads
@@ -26,8 +26,7 @@ _PUSH = re.compile(f"{PREFIX}/instruments/([^/]+)/measurements")
 _METRICS = f"{PREFIX}/metrics"
 _SPOOL = re.compile(f"{PREFIX}/instruments/([^/]+)/spool")
 _SIGN_IN = ("POST", f"{PREFIX}/session")
-# A page asks this before it knows, and a browser would log each 401 as an error.
-_WHO_IF_ANYONE = ["GET", f"{PREFIX}/session", b"optional=true"]
+_WHO_AM_I = ("GET", f"{PREFIX}/session")
 _FOREIGN = "the sign-in cookie serves only the service's own pages: use those, or a token"
 
 
@@ -85,7 +84,13 @@ class Gate:
             if cookies.from_own_page(connection) is False:
                 raise HTTPException(403, _FOREIGN)
             return
-        caller = scope["user"] = self._caller(connection)
+        try:
+            caller = scope["user"] = self._caller(connection)
+        except AccessError as error:
+            if (method, path) != _WHO_AM_I:
+                raise
+            scope["user"], scope["auth"] = None, error  # the route says what no one is told
+            return
         if caller.instrument is not None:
             spooled = None if pushed_for else _SPOOL.fullmatch(path)
             require_push(caller, spooled[1] if spooled else pushed_for)
@@ -113,9 +118,6 @@ class Gate:
         try:
             self._admit(connection, pushed_for)
         except (AccessError, HTTPException) as error:
-            asked = [connection.scope.get(key) for key in ("method", "path", "query_string")]
-            if isinstance(error, AccessError) and asked == _WHO_IF_ANYONE:
-                return answer(None)
             return answer_error(connection, error)
         if "\0" in connection.scope["path"] or b"%00" in connection.scope["query_string"]:
             return problem(400, "the URL holds a null character: remove it")
