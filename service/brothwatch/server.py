@@ -20,6 +20,7 @@ from brothwatch.store import Store
 from brothwatch_drivers.sockets import listen, url
 
 _SHUTDOWN_GRACE_S = 5
+_STALLED_S = 3
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,17 @@ class _HttpServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the command, which must stop the engine too."""
         yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        cut = asyncio.get_running_loop().call_later(_STALLED_S, self._cut_off_stalled)
+        await super().shutdown(sockets)
+        cut.cancel()
+
+    def _cut_off_stalled(self) -> None:
+        """A connection closes only once all is sent, which is never if its peer does not read."""
+        for connection in list(self.server_state.connections):
+            if connection.transport.get_write_buffer_size():
+                connection.transport.abort()
 
 
 @asynccontextmanager

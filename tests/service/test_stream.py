@@ -1,4 +1,5 @@
 import re
+import socket as sockets
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -107,3 +108,14 @@ def test_slow_subscriber_is_closed_with_the_id_to_resume_from(sqlite_url, start,
     assert seen == list(range(1, after + 1))
     with service.stream(f"after={after}", max_queue=None) as socket:
         assert receive(socket)["id"] == after + 1
+
+
+def test_stopping_with_a_stalled_subscriber_logs_no_error(api, caplog):
+    stalled = sockets.socket()
+    stalled.setsockopt(sockets.SOL_SOCKET, sockets.SO_RCVBUF, 1024)
+    stalled.connect(("127.0.0.1", int(api.url.rpartition(":")[2])))
+    with api.stream("pulse=1", sock=stalled, max_queue=1, close_timeout=0.1):
+        for part in range(3):
+            push_many(api, [(500 * part + n) / 1000 for n in range(500)], ["x" * 200] * 10)
+        api.stop()
+    assert not [each.getMessage() for each in caplog.records if each.levelname == "ERROR"]
