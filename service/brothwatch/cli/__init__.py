@@ -4,6 +4,7 @@ Each command lives in its own module and imports what is heavy inside its functi
 command never pays for another's libraries.
 """
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -25,6 +26,7 @@ from brothwatch.cli import (
     demo,
     experiments,
     forecast,
+    health,
     opcua,
     outcome,
     predict,
@@ -56,6 +58,7 @@ app.command()(decompose.decompose)
 app.command()(predict.predict)
 app.command()(check.check)
 app.command()(serve.serve)
+app.command()(health.health)
 app.command()(collect.collect)
 app.command()(audit.verify)
 app.command()(replay.replay)
@@ -94,6 +97,10 @@ def _options(
 
 def main() -> None:
     """Run a command. A user's mistake gives one message and exit status 1."""
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows, a pipe or a file would get a code page that lacks most characters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="brothwatch")
     except InputError as error:
