@@ -33,18 +33,19 @@ ROUTES = {
 OTHER_ROUTES = """
     /reactors /reactors/R1 /instruments /instruments/raman-1 /instruments/raman-1/gaps /service
     /metrics /tags /scada /loop-tests /limits /alarm-settings /jobs /principals /tokens /models
-    /models/{model} /models/{model}/charts /models/{model}/report
-    /models/{model}/comparison?batch=B11-25 /deployments /deployments?reactor=R1
+    /models/{model} /models/{model}/report /models/{old}/comparison?instrument=raman-11
+    /models/{old}/promotion?instrument=raman-11 /batches/B11/rescored?model={old}
+    /deployments /deployments?reactor=R1
     /deployments/162/residuals /deployments/212/drift
-    /batches /batches?reactor=R11 /batches?product=none /batches/B1 /batches/B11-25
+    /batches /batches?reactor=R11 /batches?product=none /batches/B1 /batches/B11-3
     /batches/B1/deployments /batches/B1/changes /batches/B1/notes /batches/B1/samples
-    /batches/B1/measurements?instrument=raman-1 /batches/B11-25/trends /batches/B1/results
+    /batches/B1/measurements?instrument=raman-1 /batches/B11/trends /batches/B1/results
     /reactors/R2/trends /reactors/R1/results /instruments/raman-3/trends
     /instruments/tags-1/results /samples /samples?reactor=R11 /samples/1 /sample-counts
     /results/{result} /results/{result}/outputs /results/{result}/contributions?target=glucose
     /results/{result}/trajectory/contributions /results/{result}/trajectory/band
     /measurements/{result} /alarms/100 /alarms?reactor=R1 /alarms?reactor=none /alarms?kind=clock
-    /alarms?state=normal /alarms?state=shelved /alarms?batch=B11-25 /alarms?batch=none
+    /alarms?state=normal /alarms?state=shelved /alarms?batch=B11-3 /alarms?batch=none
     /alarms?reactor=R1&state=returned&state=unacknowledged /alarms?reactor=R1&kind=clock
     /alarms?state=normal&state=returned /events /events?after=500000 /audit /audit?newest_first=1
     /audit?who=none /audit?subject=limits&newest_first=1 /audit?subject=alarms/100
@@ -101,8 +102,9 @@ def read_after_starts(times, folder, url):
 
 def use_every_route(times, folder, url):
     with service(folder, url) as (process, http):
-        model = get(http, "/deployments/162").json()["model"]
-        known = {"model": model, "result": push(http, 1)["id"], "now": to_text(system_clock())}
+        model, old = (get(http, f"/deployments/{n}").json()["model"] for n in (162, 1))
+        known = {"model": model, "old": old, "result": push(http, 1)["id"]}
+        known["now"] = to_text(system_clock())
         for _ in range(3):
             for path in OTHER_ROUTES.split():
                 times.take(path, process, get, http, path.format(**known))
@@ -113,7 +115,7 @@ def use_every_route(times, folder, url):
             times.take("start a batch", process, post, http, "/batches", **batch)
             shadow = {"model": model, "instrument": "raman-49", "mode": "shadow"}
             made = times.take("deploy a model", process, post, http, "/deployments", **shadow)
-            http.delete(f"/deployments/{made['id']}").raise_for_status()
+            post(http, f"/deployments/{made['id']}/end")
 
 
 def main():

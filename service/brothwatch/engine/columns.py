@@ -9,12 +9,21 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from brothwatch.engine.library import Library
-from brothwatch.engine.series import RESULT, TIME, Piece, Series, joined, scanned, unpack
+from brothwatch.engine.series import (
+    RESULT,
+    TIME,
+    Piece,
+    Series,
+    SeriesName,
+    joined,
+    scanned,
+    unpack,
+)
 from brothwatch.store import Snapshot, blocks
 from brothwatch.store.records import Span
 from brothwatch.store.scanning import FEW_MEASUREMENTS, Scan
@@ -23,6 +32,18 @@ MAX_BYTES = 256 * 2**20
 _MOST_SPANS = 1000
 # So few new measurements are scanned sooner than their blocks are looked up.
 _HANDFUL = 100
+
+
+class Window(NamedTuple):
+    """Spans of this length that slide along with the clock, and the series wanted of them."""
+
+    length: int
+    names: frozenset[str]
+
+    def wants(self, series: SeriesName) -> bool:
+        if self.names:
+            return series.name in self.names
+        return series.name == "deviation" or series.part in ("predictions", "scores", "variables")
 
 
 @dataclass(frozen=True)
@@ -43,14 +64,15 @@ class Columns:
     def __init__(self, library: Library, max_bytes: int = MAX_BYTES) -> None:
         self.size = 0
         self._library, self._max_bytes = library, max_bytes
-        self._kept: OrderedDict[tuple[Span, int], _Kept] = OrderedDict()
+        self._kept: OrderedDict[tuple[Span, Window | None], _Kept] = OrderedDict()
         self._lock = threading.Lock()
 
-    def read(self, store: Snapshot, spans: Sequence[Span], window: int = 0) -> list[Series]:
+    def read(
+        self, store: Snapshot, spans: Sequence[Span], window: Window | None = None
+    ) -> list[Series]:
         """Each span's series. Several spans must each be of another reactor.
 
-        Spans that slide along with the clock give their length as `window`. They are kept apart,
-        and what their start has passed is let go.
+        A window's spans are kept apart, and what their start has passed is let go.
         """
         last, counts = store.last_id("measurements"), store.revision_counts()
         found: list[_Kept] = []
@@ -72,12 +94,13 @@ class Columns:
             news = _gather(store, self._library, wanted, after, last)
             for at, span, pieces in zip(places, wanted, news, strict=True):
                 old = found[at]
-                series = _extended(old.series, pieces, span)
+                own = [each for each in pieces if window.wants(each[0])] if window else pieces
+                series = _extended(old.series, own, span)
                 found[at] = _Kept(span, series, last, old.revised)
                 self._keep(old.span, found[at], window)
         return [_within(kept.series, span) for kept, span in zip(found, spans, strict=True)]
 
-    def _holding(self, span: Span, window: int) -> _Kept | None:
+    def _holding(self, span: Span, window: Window | None) -> _Kept | None:
         with self._lock:
             for key in reversed(self._kept):
                 if key[1] == window and _holds(key[0], span):
@@ -85,7 +108,7 @@ class Columns:
                     return self._kept[key]
         return None
 
-    def _keep(self, old: Span, kept: _Kept, window: int) -> None:
+    def _keep(self, old: Span, kept: _Kept, window: Window | None) -> None:
         with self._lock:
             for span in (old, kept.span):
                 if outdated := self._kept.pop((span, window), None):
@@ -166,5 +189,9 @@ def _holds(outer: Span, inner: Span) -> bool:
 
 def _within(series: Series, span: Span) -> Series:
     bounds = np.array([span.start or 0, np.inf if span.end is None else span.end], float)
-    cut = {name: each[:, slice(*each[TIME].searchsorted(bounds))] for name, each in series.items()}
-    return {name: each for name, each in cut.items() if each.size}
+    found = {}
+    for name, each in series.items():
+        start, end = each[TIME].searchsorted(bounds).tolist()
+        if start < end:
+            found[name] = each[:, start:end]
+    return found

@@ -1,10 +1,12 @@
 """Long runs of results, cut down to what a chart can show."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, get_args
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from brothwatch.engine.series import (
     DOUBT,
@@ -22,6 +24,8 @@ from brothwatch_models.arrays import FloatArray, IntArray
 
 _PARTS = get_args(Part)
 _KEPT_PER_INTERVAL = 3
+# Up to this length NumPy's calls cost more than their work, so series are thinned together.
+_SHORT = 2000
 _QUALITIES = np.array(QUALITIES, object)
 # As `to_text` writes them.
 _TIMES = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
@@ -33,26 +37,37 @@ def downsample(times: FloatArray, values: FloatArray, doubt: FloatArray, points:
     Each equal interval of time keeps its lowest value, its highest, and its worst quality. From
     five points on, both ends are kept too.
     """
+    return _kept(times, values[None], doubt[None], points)[0].nonzero()[0]
+
+
+def _kept(
+    times: FloatArray, values: FloatArray, doubt: FloatArray, points: int
+) -> NDArray[np.bool_]:
+    """`downsample` as a mask, for series of shape (series, times) that share their times."""
     size = len(times)
     if size <= points:
-        return np.arange(size)
-    ends = [0, size - 1] if points >= _KEPT_PER_INTERVAL + 2 else []
-    count = (points - len(ends)) // _KEPT_PER_INTERVAL
+        return np.ones(values.shape, bool)
+    has_ends = points >= _KEPT_PER_INTERVAL + 2
+    count = (points - 2 * has_ends) // _KEPT_PER_INTERVAL
     interval = ((times - times[0]) * (count / (times[-1] - times[0] + 1))).astype(np.intp)
     firsts = interval.searchsorted(np.arange(count))
     firsts = firsts[firsts < size]
-    kept = np.zeros(size + 1, bool)
-    kept[ends] = True
+    all_firsts = np.add.outer(np.arange(0, values.size, size), firsts).ravel()
+    kept = np.zeros(values.size + 1, bool)
 
-    def keep_first(column: FloatArray, extreme: np.ufunc) -> None:
-        matches = (column == extreme.reduceat(column, firsts).take(interval, mode="clip")).nonzero()
-        kept[np.append(matches, size)[matches[0].searchsorted(firsts)]] = True
+    def keep_first(rows: FloatArray, extreme: np.ufunc) -> None:
+        extremes = extreme.reduceat(rows, firsts, axis=1).take(interval, axis=1, mode="clip")
+        matches = np.flatnonzero(rows == extremes)
+        kept[np.append(matches, values.size)[matches.searchsorted(all_firsts)]] = True
 
     keep_first(values, np.fmin)
     keep_first(values, np.fmax)
     if doubt.any():
         keep_first(np.where(doubt > 0, doubt, np.nan), np.fmax)
-    return kept[:size].nonzero()[0]
+    mask = kept[:-1].reshape(values.shape)
+    if has_ends:
+        mask[:, 0] = mask[:, -1] = True
+    return mask
 
 
 def trends(series: Series, wanted: Callable[[SeriesName], bool], points: int) -> list[Any]:
@@ -61,14 +76,22 @@ def trends(series: Series, wanted: Callable[[SeriesName], bool], points: int) ->
     def first(name: SeriesName) -> tuple[float, float, int]:
         return series[name][TIME, 0], series[name][RESULT, 0], _PARTS.index(name.part)
 
-    return [
-        name._asdict() | _thinned(series[name], points)
-        for name in sorted(filter(wanted, series), key=first)
-    ]
+    names = sorted(filter(wanted, series), key=first)
+    together = defaultdict(list)
+    for name in names:
+        times = series[name][TIME]
+        together[times.tobytes() if len(times) <= _SHORT else name].append(name)
+    masks: dict[SeriesName, NDArray[np.bool_]] = {}
+    for own in together.values():
+        rows = np.array([series[name] for name in own]) if own[1:] else series[own[0]][None]
+        masks.update(
+            zip(own, _kept(rows[0, TIME], rows[:, VALUE], rows[:, DOUBT], points), strict=True)
+        )
+    return [name._asdict() | _thinned(series[name], masks[name]) for name in names]
 
 
-def _thinned(whole: FloatArray, points: int) -> dict[str, Any]:
-    kept = whole.take(downsample(whole[TIME], whole[VALUE], whole[DOUBT], points), axis=1)
+def _thinned(whole: FloatArray, mask: NDArray[np.bool_]) -> dict[str, Any]:
+    kept = whole.take(mask.nonzero()[0], axis=1)
     exact = kept[:VALUE].astype(np.int64)
     return {
         "count": whole.shape[1],

@@ -44,33 +44,43 @@ class DriftWatch:
         self._read, self._writer, self._library, self._plant = read, writer, library, plant
         # The last audit entry and measurement that a review has covered.
         self._seen: tuple[int, int] | None = None
+        # The reactors that have had no review since the start.
+        self._unseen: set[str] | None = None
         self._rounds = 0
         self._turn = asyncio.Lock()
 
     async def watch_drift(self) -> None:
         started = time.monotonic()
         self._rounds += 1
-        if await self.review(spectra=self._rounds % _ROUNDS_FOR_SPECTRA == 0):
+        if await self.review(spectra=self._rounds % _ROUNDS_FOR_SPECTRA == 0, most_unseen=1):
             await asyncio.sleep(_REST * (time.monotonic() - started))
 
-    async def review(self, spectra: bool = True) -> bool:
-        """Bring the alarms up to date. Returns whether any reactor needed a look."""
+    async def review(self, spectra: bool = True, most_unseen: int | None = None) -> bool:
+        """Bring the alarms up to date. Returns whether any reactor needed a look.
+
+        After a start every reactor does. All at once, they would slow each answer for seconds.
+        """
         async with self._turn:
-            seen, found = await self._read(lambda store: self._look(store, spectra))
+            if self._unseen is None:
+                self._unseen = {each.id for each in self._plant().reactors}
+            unseen = set(sorted(self._unseen)[:most_unseen])
+            seen, found = await self._read(lambda store: self._look(store, spectra, unseen))
             if found:
                 await self._writer.run(lambda turn: _settle(turn, found))
             self._seen = seen
+            self._unseen -= found.keys()
         return bool(found)
 
-    def _look(self, store: Snapshot, spectra: bool) -> tuple[tuple[int, int], Found]:
+    def _look(
+        self, store: Snapshot, spectra: bool, reactors: set[str]
+    ) -> tuple[tuple[int, int], Found]:
         plant, audit = self._plant(), store.last_id("audit")
         if self._seen is None:
             seen = (audit, store.last_id("measurements"))
-            reactors = {each.id for each in plant.reactors}
         else:
             seen = (audit, store.last_id("measurements") if spectra else self._seen[1])
             changes = store.records(Change, after=self._seen[0]) if audit > self._seen[0] else []
-            reactors = {c.new["reactor"] for c in changes if c.subject.startswith(_MATTERS)}
+            reactors |= {c.new["reactor"] for c in changes if c.subject.startswith(_MATTERS)}
             for reactor, first, last in store.arrivals(self._seen[1]) if spectra else ():
                 if store.timed(
                     Sample, Span(reactor, None, first - TOLERANCE, last + TOLERANCE + 1)
