@@ -181,10 +181,10 @@ def fill(folder, url, results):
 
 
 def _bring_up_to_now(url):
-    """Add the results that the plant would have given since, for six hours at most, and pack."""
+    """Add the results that the plant would have given since, for 12 hours at most, and pack."""
     with _connected(url) as connection:
         newest = connection.scalar(text("SELECT max(time) FROM measurements WHERE reactor = 'R1'"))
-    minutes = min((system_clock() - newest) // MINUTE - 1, 360)
+    minutes = min((system_clock() - newest) // MINUTE - 1, 720)
     with closing(Store(url)) as store:
         _copy_results(url, system_clock() - minutes * MINUTE, minutes)
         library, step = Library(), True

@@ -27,7 +27,8 @@ ROUTES = {
     "alarms, the open ones": "/alarms?state=unacknowledged&state=acknowledged&state=returned",
     "alarms of a batch": "/alarms?batch=B{}",
     "trends of a batch": "/batches/B{}/trends",
-    "overview": "/overview",
+    "the dashboard's overview": "/overview?hours=12&points=45",
+    "an overview of other hours": "/overview",
 }
 # Filters that match nothing are there because they must not search the whole table.
 OTHER_ROUTES = """

@@ -1,7 +1,6 @@
 """The audit trail: reading, exporting and verifying it."""
 
 from collections.abc import AsyncIterator
-from dataclasses import asdict
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -89,7 +88,7 @@ async def verify_trail(
 
 
 def change_json(change: Change) -> dict[str, object]:
-    return asdict(change) | {"at": to_text(change.at)}
+    return vars(change) | {"at": to_text(change.at)}
 
 
 def _cell(value: object) -> object:

@@ -17,6 +17,7 @@ from brothwatch.engine.deployments import deployment_json
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.state import REBUILDS, Turn, batch_scope
 from brothwatch.store import Snapshot
+from brothwatch.store.blocks import instruments_in
 from brothwatch.store.records import Batch, Change
 
 router = APIRouter(tags=["batches"])
@@ -79,7 +80,7 @@ async def get_batch(id: str, engine: TheEngine) -> Response:
     def read(store: Snapshot) -> dict[str, Any]:
         batch = find_batch(store, id)
         return batch_json(batch) | {
-            "instruments": store.instruments_in(span_of(batch)),
+            "instruments": instruments_in(store, span_of(batch)),
             "monitored": batches.is_monitored(store, batch),
             "rebuilding": batch_scope(batch) in store.states(REBUILDS),
         }

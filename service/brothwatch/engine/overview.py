@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 # Of one reactor, so that tags read every second cost no more than the columns can keep.
 MOST_RESULTS = 3000
-USUAL_HOURS = 6
+_DASHBOARD_HOURS = 12
 
 
 def overview(
@@ -62,7 +62,7 @@ def read_ahead(
     """Read what every dashboard asks for after a start, unless that would hold the start up."""
     packed = blocks.packed_up_to(store)
     if packed and store.last_id("measurements") - packed < FEW_MEASUREMENTS:
-        length = USUAL_HOURS * HOUR
+        length = _DASHBOARD_HOURS * HOUR
         try:
             overview(store, library, columns, reactors, now, length=length, names=(), points=60)
         except Exception:

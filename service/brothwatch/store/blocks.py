@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 
 from brothwatch.store import schema
 from brothwatch.store.inserting import insert
-from brothwatch.store.reading import Snapshot
+from brothwatch.store.reading import Snapshot, within
 from brothwatch.store.records import Span
 
 
@@ -93,6 +93,15 @@ def _meets(block: Block, span: Span) -> bool:
         and block.latest >= (span.start or 0)
         and (span.end is None or block.earliest < span.end)
     )
+
+
+def instruments_in(store: Snapshot, span: Span) -> list[str]:
+    """Those with a measurement in a reactor's span, found without reading each measurement."""
+    unpacked = select(_m.instrument).where(*within(span), _m.id > packed_up_to(store))
+    names = {name for (name,) in store.fetch(unpacked.distinct())}
+    likely = {block.instrument for block in overlapping(store, [span], 0)[0]} - names
+    spans = (Span(span.reactor, name, span.start, span.end) for name in likely)
+    return sorted(names | {last.instrument for last in map(store.newest, spans) if last})
 
 
 def newest(store: Snapshot, instrument: str) -> list[Block]:

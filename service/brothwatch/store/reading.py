@@ -19,8 +19,9 @@ from sqlalchemy import (
     tuple_,
 )
 
-from brothwatch.store import schema, trail
+from brothwatch.store import lists, schema, trail
 from brothwatch.store.bookkeeping import Deletion, Place
+from brothwatch.store.lists import key_of
 from brothwatch.store.records import (
     Alarm,
     AlarmEntry,
@@ -153,14 +154,9 @@ class Snapshot:
         None matches anything, and a list any of its items.
         """
         table = TABLES[kind]
-        key = key_of(table)
-        query = select(table).order_by(key.desc() if newest_first else key).limit(limit)
-        if after is not None:
-            query = query.where(key < after if newest_first else key > after)
-        for name, wanted in equal.items():
-            if wanted is not None:
-                query = query.where(table.c[name].in_(wanted if type(wanted) is list else [wanted]))
-        return [kind(**row._asdict()) for row in self._rows(query)]
+        query = lists.page(table, after, limit, newest_first).where(*lists.matching(table, equal))
+        names = table.columns.keys()
+        return [kind(**dict(zip(names, row, strict=True))) for row in self._rows(query)]
 
     def record(self, kind: type[Record], /, **equal: Any) -> Record | None:
         return next(iter(self.records(kind, limit=1, **equal)), None)
@@ -209,17 +205,9 @@ class Snapshot:
         end: int | None,
     ) -> list[Change]:
         """A page of the audit trail. A `subject` with no key stands for its whole table."""
-        a = schema.audit.c
-        query = select(schema.audit).order_by(a.id.desc() if newest_first else a.id).limit(limit)
-        query = query.where(a.at >= (start or 0), a.at < (2**62 if end is None else end))
-        if after is not None:
-            query = query.where(a.id < after if newest_first else a.id > after)
-        if who is not None:
-            query = query.where(a.who == who)
-        if subject is not None:
-            in_table = a.subject.startswith(f"{subject}/", autoescape=True)
-            query = query.where((a.subject == subject) | in_table)
-        return [Change(**row._asdict()) for row in self._rows(query)]
+        query = lists.page(schema.audit, after, limit, newest_first)
+        query = query.where(*lists.of_changes(who, subject, start, end, after is None))
+        return [Change(*row) for row in self._rows(query)]
 
     def trail_head(self) -> Any:
         scope, name = trail.HEAD
@@ -321,10 +309,6 @@ class Snapshot:
             time, size = page[-1].time, min(4 * size, _PAGE)
             span = replace(span, end=time) if backwards else replace(span, start=time + 1)
 
-    def instruments_in(self, span: Span) -> list[str]:
-        query = select(_m.instrument).where(*within(span)).distinct().order_by(_m.instrument)
-        return [instrument for (instrument,) in self._rows(query)]
-
     def arrivals(self, after: int) -> list[tuple[str, int, int]]:
         """By reactor, the earliest and the latest time among the measurements after an id."""
         # The concatenation keeps the planner on the key, and off a scan of the reactor's index.
@@ -348,8 +332,13 @@ class Snapshot:
         return self._headers(either)
 
     def axes_in(self, span: Span) -> list[str]:
-        query = select(_m.axis).where(*within(span)).group_by(_m.axis).order_by(func.min(_m.id))
-        return [digest for (digest,) in self._rows(query)]
+        """In the order of their first use."""
+        # To group them, SQLite would sort the whole span in memory.
+        digests = [each for (each,) in self._rows(select(_m.axis).where(*within(span)).distinct())]
+        first = select(func.min(_m.id + 0)).where(*within(span))
+        if len(digests) > 1:
+            digests.sort(key=lambda each: self._scalar(first.where(_m.axis == each)))
+        return digests
 
     def deployments_serving(self, span: Span) -> list[Deployment]:
         """The deployments with an output among the span's results."""
@@ -393,10 +382,6 @@ class Snapshot:
 
 def _in_binary(_connection: Connection, cursor: Any, *_: Any) -> None:
     cursor.format = 1  # libpq's code for binary results
-
-
-def key_of(table: Table) -> ColumnElement[Any]:
-    return next(iter(table.primary_key))
 
 
 def current_output() -> ColumnElement[bool]:

@@ -94,6 +94,8 @@ audit = Table(
     Column("reason", Json),
     Column("seal", Text, nullable=False, server_default=""),
     Index("audit_by_subject", "subject", "id"),
+    Index("audit_by_who", "who", "id"),
+    Index("audit_by_time", "at", "id"),
 )
 
 axes = Table("axes", metadata, Column("id", Text, primary_key=True), _required("body", Json))
@@ -369,7 +371,7 @@ alarms = Table(
     Column("acknowledged_at", BigInteger),
     Column("acknowledged_by", Text),
     Column("shelved_until", BigInteger),
-    Index("alarms_by_state", "state", "id"),
+    *(Index(f"alarms_by_{name}", name, "id") for name in ("state", "reactor", "batch", "kind")),
 )
 
 alarm_settings = Table(

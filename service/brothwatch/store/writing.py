@@ -10,7 +10,8 @@ from sqlalchemy import Connection, Executable, Table, bindparam, text
 from brothwatch.store import blocks, schema, trail
 from brothwatch.store.bookkeeping import Deletion, Rescoring, Way
 from brothwatch.store.inserting import insert
-from brothwatch.store.reading import REVISED, REVISED_FROM, TABLES, Snapshot, key_of
+from brothwatch.store.lists import key_of
+from brothwatch.store.reading import REVISED, REVISED_FROM, TABLES, Snapshot
 from brothwatch.store.records import (
     Alarm,
     AlarmEntry,

@@ -13,6 +13,7 @@ from brothwatch.engine.library import Library
 from brothwatch.engine.samples.keeping import histories, sample_json, target_units
 from brothwatch.engine.samples.pairing import Paired, pair_batch
 from brothwatch.store import Snapshot
+from brothwatch.store.blocks import instruments_in
 from brothwatch.store.records import Batch, Sample, Span, StoredInstrument
 from brothwatch_models.samples import AtFeed, UnitError, convert
 from brothwatch_models.samples.pairing import NO_SPECTRA, OUTSIDE
@@ -91,7 +92,7 @@ def _probes(store: Snapshot, library: Library, batch: Batch) -> list[str]:
     """The batch's instruments, less those of named variables."""
     return [
         name
-        for name in store.instruments_in(span_of(batch))
+        for name in instruments_in(store, span_of(batch))
         if (last := store.newest(Span(batch.reactor, name, batch.started_at, batch.ended_at)))
         and not library.axis(store, last.axis).names
     ]

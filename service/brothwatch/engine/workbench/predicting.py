@@ -10,6 +10,7 @@ from brothwatch.engine.plant import Plant
 from brothwatch.engine.predicting import counts, doubts_of, recall, scorer_for, usable_values
 from brothwatch.engine.results import Stored, load
 from brothwatch.store import Snapshot
+from brothwatch.store.blocks import instruments_in
 from brothwatch.store.records import Batch, Header
 from brothwatch_models.calibration import Calibration, Memory, Prediction, Scorer
 from brothwatch_models.errors import InputError
@@ -90,7 +91,7 @@ def instrument_of(
 ) -> str | None:
     """The one instrument whose spectra are meant in a batch; None if it has no such."""
     span, found = span_of(batch), []
-    for instrument in store.instruments_in(span):
+    for instrument in instruments_in(store, span):
         if wanted is not None:
             suits = instrument in wanted
         elif newest := store.newest(replace(span, instrument=instrument)):
