@@ -9,9 +9,22 @@ from asyncua import ua
 from websockets.exceptions import ConnectionClosed
 
 from brothwatch.client import Client, ServiceError, _calls
+from brothwatch.engine import polling
+from brothwatch.engine.clock import SECOND, to_datetime
 from brothwatch.store import lease
+from brothwatch_drivers.measurement import Measurement
 from tests.opcua import rig
-from tests.service.harness import PLANT, TOKEN, ThreadService, at, eventually, receive, spectrum
+from tests.service.harness import (
+    AXIS,
+    NOON,
+    PLANT,
+    TOKEN,
+    ThreadService,
+    at,
+    eventually,
+    receive,
+    spectrum,
+)
 from tests.service.leases import pass_for_database, pass_for_holder
 from tests.service.relay import Relay
 from tests.service.scada.peers import WITH_MODBUS, ControlSystem, RawModbus, tag
@@ -197,6 +210,48 @@ def test_holder_outlasts_an_outage_that_both_have_had(postgres_url, line, standb
     first.push(-40)
     assert (metric(first, "lease_epoch"), probe(second)) == (1, 503)
     assert not first.items("/audit", subject="lease")
+
+
+def test_deposed_service_stops_reading_and_its_spool_is_stored_once(
+    postgres_url, line, standby, monkeypatch, caplog
+):
+    def untimed(seed):
+        return Measurement(None, AXIS, spectrum(seed=seed))
+
+    def tell(service, sink, second, measurement):
+        service.now = NOON + second * SECOND
+        service.run(sink.measurement(measurement))
+
+    def polls(service):
+        return service.engine.pollers._tasks.keys() == {"folder-1"}
+
+    caplog.set_level("INFO", "brothwatch")
+    monkeypatch.setattr(polling, "PATIENCE_S", 0.2)
+    plant = PLANT + '[[reactors.instruments]]\nid = "folder-1"\ndriver = "folder"\npath = "."\n'
+    plant += 'pattern = "*.spc"\n'
+    first, second = standby(line.url, plant), standby(postgres_url, plant)
+    assert (polls(first), polls(second)) == (True, False)
+    old = first.sink("raman-1")
+    tell(first, old, 1, untimed(1))
+    eventually(lambda: first.items("/instruments/raman-1/results"))
+
+    depose(first, line, postgres_url)
+    ready(second)
+    new = second.sink("raman-1")
+    timed = Measurement(to_datetime(NOON + 5 * SECOND), AXIS, spectrum(seed=5))
+    for moment, measurement in ((2, untimed(2)), (3, untimed(3)), (6, timed), (7, untimed(7))):
+        tell(first, old, moment, measurement)
+    for moment, measurement in ((4, untimed(3)), (6, timed), (8, untimed(7)), (9, untimed(9))):
+        tell(second, new, moment, measurement)
+    assert (polls(first), polls(second)) == (True, True)
+    eventually(lambda: len(second.items("/instruments/raman-1/results")) == 5)
+
+    line.come_back()
+    eventually(lambda: not polls(first) and metric(first, "standing_by"))
+    eventually(lambda: "has been handed over" in caplog.text)
+    results = second.items("/instruments/raman-1/results")
+    assert [each["time"] for each in results] == [at(each) for each in (1, 2, 4, 5, 8, 9)]
+    assert [each["time"] for each in results if each["late"]] == [at(2)]
 
 
 def test_standby_tells_of_another_plant_and_serves_its_file_as_it_is_then(

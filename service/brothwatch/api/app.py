@@ -49,7 +49,7 @@ Errors are RFC 9457 problem documents. Lists are paged with `?after=`.
 **`WS /api/v1/stream?after=ID&reactor=R1`** sends one event a message, as `GET /events` shows them.
 `after=0` is the beginning, and none is now. Close code 4410 means that `after` is not in this
 feed; 4429, that the subscriber was too slow, and the reason gives the id to resume from;
-4401, that its token or session has ended.
+4401, that its token or session has ended; 1013, that this service is not active at present.
 """
 
 

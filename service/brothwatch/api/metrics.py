@@ -44,6 +44,8 @@ def of_service(engine: Engine, ready: bool) -> Iterator[Metric]:
     yield _family("ready", "Whether measurements can be stored.", [], [([], ready)])
     yield _family("active", "Whether it holds the lease.", [], [([], engine.duty.active)])
     yield _family("lease_epoch", "Rises with each new holder.", [], [([], engine.duty.term)])
+    watching = engine.store.lease.watching
+    yield _family("standing_by", "Whether it would take over.", [], [([], watching)])
     differing = len(engine.follower.differing)
     yield _family("differing_instruments", "What a takeover would change.", [], [([], differing)])
     yield _family("ticks_total", "Rises while the engine works.", [], [([], engine.ticks)])

@@ -13,12 +13,13 @@ import numpy as np
 from brothwatch.engine.clock import CLOCK_TOLERANCE, SECOND, refuse_future, to_micros, to_text
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.state import Turn
-from brothwatch.store.records import Header, Values
+from brothwatch.store.records import Header, Span, Values
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.quality import worst
 
 # A clock that was never set reads 1970 or 1601.
 _EARLIEST_PLAUSIBLE = 365 * 86_400 * SECOND
+_NEIGHBOURS = 8
 
 
 class New(NamedTuple):
@@ -76,7 +77,10 @@ def admit_polled(
     fallback = max(received_at, turn.last_time(instrument) + 1)
     if measurement.backlog and newest and received_at < newest.received_at:
         # It has waited in a spool while newer ones came another way, and must not pass them.
-        if repeated := _repeated(turn, measurement, turn.store.stamped(instrument, received_at)):
+        known = turn.store.stamped(instrument, received_at)
+        if measurement.time is None and is_recognisable(measurement):
+            known += _around(turn, instrument, received_at, measurement.counter)
+        if repeated := _repeated(turn, measurement, known):
             return repeated
         fallback = _free_time(turn, instrument, received_at)
     if measurement.time is None:
@@ -102,6 +106,13 @@ def admit_polled(
         reasons=(*measurement.reasons, reason),
     )
     return New(doubted, fallback, stamp, reason)
+
+
+def _around(turn: Turn, instrument: str, time: int, counter: int | None) -> list[Header]:
+    """Where another service's reading of the same spectrum would be."""
+    before = turn.store.last_few(Span(instrument=instrument, end=time), _NEIGHBOURS)
+    after = turn.store.headers(Span(instrument=instrument, start=time), None, _NEIGHBOURS)
+    return [each for each in (*before, *after) if each.counter == counter]
 
 
 def _free_time(turn: Turn, instrument: str, time: int) -> int:

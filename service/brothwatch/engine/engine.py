@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
-from brothwatch.engine import freshness, rebuilding
+from brothwatch.engine import freshness, handing_over, rebuilding
 from brothwatch.engine.access import Access
 from brothwatch.engine.accounts import SERVICE, set_up_administrator
 from brothwatch.engine.alarms import coverage, instruments, lifecycle
@@ -20,7 +21,7 @@ from brothwatch.engine.jobs import Jobs
 from brothwatch.engine.library import Library
 from brothwatch.engine.meters import Meters
 from brothwatch.engine.plant import Instrument, Plant
-from brothwatch.engine.polling import Pollers, SpoolSettings
+from brothwatch.engine.polling import Pollers, SpoolSettings, store_piece
 from brothwatch.engine.reloading import adopt
 from brothwatch.engine.slow import lanes
 from brothwatch.engine.standing_by import Follower, record_takeover
@@ -68,6 +69,7 @@ class Engine:
         self.drift_watch = DriftWatch(self.read, self.writer, self.library, lambda: self.plant)
         self.uploads = Uploads(clock)
         self.pollers = Pollers(self.writer, clock, self.meters, spool)
+        self.reads_instruments = False
         self._read_plant, self._adopting = read_plant, asyncio.Lock()
         self._long_reads, self._reading_much = 0, asyncio.Semaphore(2)
         self.access = Access(self.writer)
@@ -86,7 +88,8 @@ class Engine:
                 report = await self.writer.run(lambda turn: adopt(turn, who, plant))
                 self.plant = plant
             finally:
-                self.pollers.start(self.plant)
+                if self.reads_instruments:  # a reload may end after its term
+                    self.pollers.start(self.plant)
         return report
 
     async def reload(self, who: str) -> dict[str, Any]:
@@ -125,6 +128,11 @@ class Engine:
         """Act on what the passing of time alone has changed."""
         await self.writer.run(_review)
         self.ticks += self.writer.failure is None
+
+    async def take_handed_over(self) -> None:
+        if mailbox := self.store.mailbox:
+            take = partial(store_piece, self.writer, self.meters)
+            await handing_over.answer_requests(mailbox, take)
 
     async def catch_up(self, names: Collection[str] | None = None) -> None:
         """Return when the rebuilds named, or all, are done."""
@@ -179,6 +187,7 @@ async def _working(engine: Engine, admin_token: str | None, epoch: int) -> Async
         await engine.writer.run(_announce_restart)
         if takeover := engine.store.lease.takeover:
             await engine.writer.run(lambda turn: record_takeover(turn, takeover))
+        engine.reads_instruments = True
         await engine.adopt(SERVICE, await engine.follower.plant_to_serve())
         made = await engine.access.change(lambda turn: set_up_administrator(turn, admin_token))
         engine.new_token = made or engine.new_token
@@ -191,15 +200,30 @@ async def _working(engine: Engine, admin_token: str | None, epoch: int) -> Async
             engine.drift_watch.watch_drift,
             engine.uploads.expire,
             engine.access.keep_sessions,
+            engine.take_handed_over,
         ):
             yield
     finally:
-        engine.duty.term = None
+        engine.duty.term, engine.reads_instruments = None, False
         await engine.pollers.stop_unless_in(Plant())
         await engine.lanes.close()
         engine.lanes = lanes.Lanes(engine.store.url, engine.writer)
         await engine.jobs.close()
         await engine.uploads.close()
+
+
+@asynccontextmanager
+async def _standing_by(engine: Engine) -> AsyncIterator[None]:
+    done = False
+
+    async def hand_over() -> None:
+        nonlocal done
+        if not done and (mailbox := engine.store.mailbox):
+            await handing_over.hand_over(engine.pollers.spool, mailbox, engine.clock)
+            done = True
+
+    async with _repeating(engine.follower.keep_up, hand_over):
+        yield
 
 
 @asynccontextmanager
@@ -216,9 +240,7 @@ async def running(
     engine.plant, store.lease.fit = plant, engine.duty.fit
 
     def part(epoch: int | None) -> AbstractAsyncContextManager[None]:
-        if epoch is None:
-            return _repeating(engine.follower.keep_up)
-        return _working(engine, admin_token, epoch)
+        return _standing_by(engine) if epoch is None else _working(engine, admin_token, epoch)
 
     try:
         if store.lease.epoch is None:

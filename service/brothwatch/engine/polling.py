@@ -131,19 +131,24 @@ class _Way:
 
     async def take(self, piece: Piece) -> None:
         own = all(name in self.forwarder.reactors for name in piece.standings)
-        try:
-            arrival = spooled.arrive(piece, own=own)
-            sent = await self.writer.run(lambda turn: spooled.take_piece(turn, arrival))
-        except _AWAY as error:
-            raise AwayError(f"the database takes nothing: {error}") from None
-        except (NotFoundError, ConflictError) as error:
-            raise BarredError(str(error)) from None
-        except InputError as error:
-            raise RefusedError(str(error), final=True) from None
-        except Exception as error:
-            log.exception("A piece of the spool could not be stored")
-            raise RefusedError(repr(error), final=False) from None
-        self._meters.measurements.update(sent)
+        await store_piece(self.writer, self._meters, piece, own=own)
+
+
+async def store_piece(writer: Writer, meters: Meters, piece: Piece, *, own: bool = False) -> None:
+    """What a spool's `Destination` does at the writer."""
+    try:
+        arrival = spooled.arrive(piece, own=own)
+        sent = await writer.run(lambda turn: spooled.take_piece(turn, arrival))
+    except _AWAY as error:
+        raise AwayError(f"the database takes nothing: {error}") from None
+    except (NotFoundError, ConflictError) as error:
+        raise BarredError(str(error)) from None
+    except InputError as error:
+        raise RefusedError(str(error), final=True) from None
+    except Exception as error:
+        log.exception("A piece of the spool could not be stored")
+        raise RefusedError(repr(error), final=False) from None
+    meters.measurements.update(sent)
 
 
 class EngineSink(ItemSink):

@@ -13,7 +13,8 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
 
 from brothwatch.store import copying
-from brothwatch.store.lease import InUseError, Lease, SharedLease
+from brothwatch.store.lease import InUseError, Lease, SharedLease, cause_of
+from brothwatch.store.mailbox import Mailbox
 from brothwatch.store.reading import Snapshot
 from brothwatch.store.writing import Transaction
 from brothwatch_models.errors import InputError
@@ -130,6 +131,7 @@ class Store(Database):
         self._writer: Connection | None = None
         # That of the last write. When it changes, another service may have written in between.
         self.epoch = 0
+        self.mailbox = None if self._sqlite else Mailbox(self._autocommitting)
         with ExitStack() as cleanup:
             if self._sqlite:
                 if standby:
@@ -169,6 +171,11 @@ class Store(Database):
             # PostgreSQL's lock lives in the session: the next write must take it anew.
             self._drop_writer()
             raise
+
+    @contextmanager
+    def _autocommitting(self) -> Iterator[Connection]:
+        with _availability(), self._engine.connect() as connection:
+            yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
     def _claim_lease(self, standby: bool, cleanup: ExitStack) -> Lease:
         if (revision := self.revision()) not in (None, *copying.known_revisions()):
@@ -232,7 +239,7 @@ class Store(Database):
             raise InputError(str(error)) from None
         except exc.DBAPIError as error:
             raise InputError(
-                f"cannot open the database {self.name}: {_cause(error)}. Check its address, and "
+                f"cannot open the database {self.name}: {cause_of(error)}. Check its address, and "
                 "that it is empty or Brothwatch's own"
             ) from None
         except CommandError as error:
@@ -295,7 +302,7 @@ def _availability() -> Iterator[None]:
     try:
         yield
     except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-        raise StoreUnavailableError(_cause(error)) from error
+        raise StoreUnavailableError(cause_of(error)) from error
 
 
 @contextmanager
@@ -304,9 +311,5 @@ def _explained(failure: str) -> Iterator[None]:
         yield
     except (exc.DBAPIError, sqlite3.Error) as error:
         raise InputError(
-            f"{failure}: {_cause(error)}. Check the address, the rights and the free space"
+            f"{failure}: {cause_of(error)}. Check the address, the rights and the free space"
         ) from None
-
-
-def _cause(error: Exception) -> str:
-    return str(getattr(error, "orig", error)).partition("\n")[0]

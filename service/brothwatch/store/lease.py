@@ -38,6 +38,11 @@ class InUseError(InputError):
         )
 
 
+def cause_of(error: Exception) -> str:
+    """The first line of the driver's own message."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
 class Takeover(NamedTuple):
     """From whom the lease was taken, by whom, and why that was allowed."""
 
@@ -56,14 +61,14 @@ class Lease:
         Rises with each new holder. None once another service is known to have the lease.
     fit : callable
         Whether the service still works. One that does not lets its lease run out.
-    failure : InputError or None
+    failure : Exception or None
         Why this service can never take over.
     """
 
     def __init__(self) -> None:
         self.epoch: int | None = 1
         self.takeover: Takeover | None = None
-        self.failure: InputError | None = None
+        self.failure: Exception | None = None
         self.fit: Callable[[], bool] = lambda: True
 
     @property
@@ -79,6 +84,11 @@ class Lease:
     def unrivalled(self) -> bool:
         """Held or not, nobody else can have it yet."""
         return self.epoch is not None and self.unrenewed_s < PARTING_S
+
+    @property
+    def watching(self) -> bool:
+        """Whether this is a standby that would take over."""
+        return False
 
     def admit(self, writer: Connection, epoch: int) -> bool:
         """Make a new connection the only one that can write, if it may be."""
@@ -104,8 +114,9 @@ class SharedLease(Lease):
         self._renewed_at = (0.0, 0.0)
         # The renewal that was seen last, and since when, without a break in the connection.
         self._watched: tuple[str | None, float] | None = None
+        self._heard_at = 0.0
         self._followed: int | None = None
-        self._lapsed = False
+        self._cut_off = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep, name="lease", daemon=True)
 
@@ -115,19 +126,23 @@ class SharedLease(Lease):
         monotonic, wall = self._renewed_at
         return max(time.monotonic() - monotonic, time.time() - wall)
 
+    @property
+    def watching(self) -> bool:
+        return self.epoch is None and time.monotonic() - self._heard_at < HELD_S
+
     def claim(self, or_stand_by: bool) -> None:
         """Take the lease, unless its holder turns out to be alive."""
         with self._connected() as connection:
             connection.execute(lease_sql.CREATE)
         first = seen = self._look()
+        if seen.renewal is not None and seen.age_s > 2 * RENEW_S:
+            log.info("The lease of %s is overdue: waiting to see if it is alive", seen.holder)
         while not self._take_if_due(seen, starting=True):
             if seen.has_leaseless_writer:
                 raise InUseError(self._database)
             if seen.renewal not in (None, first.renewal):
                 if not or_stand_by:
-                    raise InUseError(
-                        self._database, ". With --standby, this one waits to take over"
-                    )
+                    raise InUseError(self._database, ". `serve --standby` would wait to take over")
                 self._require_same_tables(seen)
                 if self._is_migrated():
                     self._follow(seen)
@@ -167,27 +182,33 @@ class SharedLease(Lease):
         while not self._closing.wait(RENEW_S):
             try:
                 self._step()
-            except InputError as error:
+            except exc.SQLAlchemyError as error:
+                self._note_outage(error)
+            except Exception as error:
                 self.failure = error
                 break
-            except exc.SQLAlchemyError:
-                if self.epoch is not None and not self.held and not self._lapsed:
-                    self._lapsed = True
-                    log.error("The lease cannot be renewed, so all is served as bad")
         epoch, self.epoch = self.epoch, None
         # Once more on a new connection, since PostgreSQL may have restarted.
         for _ in range(2 if epoch else 0):
             with suppress(exc.SQLAlchemyError), self._connected() as connection:
-                connection.execute(lease_sql.RELEASE, {"epoch": epoch})
+                connection.execute(lease_sql.RELEASE, {"epoch": epoch, "holder": self._name})
                 break
         self._disconnect()
+
+    def _note_outage(self, error: exc.SQLAlchemyError) -> None:
+        if not (self._cut_off or self.held):
+            self._cut_off = True
+            if self.epoch is None:
+                log.error("This standby cannot see the lease, nor take over: %s", cause_of(error))
+            else:
+                log.error("The lease cannot be renewed, and all is bad: %s", cause_of(error))
 
     def _step(self) -> None:
         fit = self.fit()
         if self.epoch is not None and fit and self._renew():
             return
         seen = self._look()
-        if seen.epoch == self.epoch:
+        if (seen.epoch, seen.holder) == (self.epoch, self._name):
             return
         if self.epoch is not None:
             self.epoch = None
@@ -199,12 +220,12 @@ class SharedLease(Lease):
 
     def _renew(self) -> bool:
         asked_at = time.monotonic(), time.time()
+        mine = {"epoch": self.epoch, "holder": self._name}
         with self._connected() as connection:
-            if not connection.execute(lease_sql.RENEW, {"epoch": self.epoch}).all():
+            if not connection.execute(lease_sql.RENEW, mine).all():
                 return False
-        if self._lapsed:
-            log.info("The lease is renewed again")
-        self._renewed_at, self._lapsed = asked_at, False
+        self._renewed_at = asked_at
+        self._note_contact()
         return True
 
     def _look(self) -> Seen:
@@ -212,7 +233,13 @@ class SharedLease(Lease):
             seen = Seen(*connection.execute(lease_sql.LOOK).one())
         if self._watched is None or self._watched[0] != seen.renewal:
             self._watched = (seen.renewal, time.monotonic())
+        self._note_contact()
         return seen
+
+    def _note_contact(self) -> None:
+        if self._cut_off:
+            log.info("The lease can be reached again")
+        self._cut_off, self._heard_at = False, time.monotonic()
 
     def _why_due(self, seen: Seen, starting: bool) -> str | None:
         if seen.has_leaseless_writer:
@@ -244,7 +271,7 @@ class SharedLease(Lease):
                 uuid.uuid4().hex, old, {"epoch": seen.epoch + 1, **mine}, reason
             )
             log.warning("Taking over from %s: %s", seen.holder, reason)
-        self._renewed_at, self._lapsed = asked_at, False
+        self._renewed_at = asked_at
         self.epoch = seen.epoch + 1
         return True
 

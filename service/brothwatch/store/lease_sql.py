@@ -1,8 +1,8 @@
 """What PostgreSQL is asked about the lease.
 
-The table is no part of the schema's revisions: the lease must be held before they run, and a backup
-or a move must not carry it along. Each statement here commits by itself, so a service that freezes
-holds no lock on the lease.
+Its table and the mailbox's are no part of the schema's revisions: the lease must be held before
+those run, and a backup or a move must not carry it along. Each statement here commits by itself,
+so a service that freezes holds no lock on the lease.
 """
 
 from typing import NamedTuple
@@ -21,6 +21,9 @@ DO $do$ BEGIN
             renewed_at timestamptz
         );
         INSERT INTO lease (epoch) VALUES (0);
+        CREATE TABLE IF NOT EXISTS mailbox (
+            id uuid PRIMARY KEY, posted_at timestamptz NOT NULL, content bytea, answer text
+        );
         CREATE OR REPLACE FUNCTION check_lease(mine bigint) RETURNS void LANGUAGE plpgsql AS $$
         BEGIN
             IF NOT EXISTS (SELECT FROM lease WHERE epoch = mine) THEN
@@ -82,13 +85,14 @@ UPDATE lease SET epoch = epoch + 1, holder = :holder, machine = :machine, versio
 WHERE epoch = :epoch AND extract(epoch FROM renewed_at)::text IS NOT DISTINCT FROM :renewal
 """)
 
-# A renewal does not wait for the disk, which a large commit may keep busy.
+# A renewal does not wait for the disk, which a large commit may keep busy. It names the holder,
+# since a replica that lagged when it was promoted gives an epoch out again.
 RENEW = text("""
-UPDATE lease SET renewed_at = clock_timestamp() WHERE epoch = :epoch
+UPDATE lease SET renewed_at = clock_timestamp() WHERE epoch = :epoch AND holder = :holder
 RETURNING set_config('synchronous_commit', 'off', true)
 """)
 
-RELEASE = text("UPDATE lease SET renewed_at = NULL WHERE epoch = :epoch")
+RELEASE = text("UPDATE lease SET renewed_at = NULL WHERE epoch = :epoch AND holder = :holder")
 
 NAME_WRITER = text("SELECT set_config('application_name', :name, false)")
 

@@ -101,6 +101,8 @@ class History:
             )
         if asked.ReleaseContinuationPoints:
             return ua.HistoryReadResult(GOOD, None, ua.HistoryData())
+        if not self._table.live:  # what is derived from a result needs the reactor's view
+            raise RefusedError(Codes.BadResourceUnavailable)
         query = _query(tag, asked.HistoryReadDetails, what.ContinuationPoint)
         most = min(query.per_page or MOST_VALUES, MOST_VALUES // share)
 
