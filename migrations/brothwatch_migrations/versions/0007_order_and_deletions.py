@@ -15,6 +15,8 @@ def upgrade() -> None:
         sa.Column("change", KEY, primary_key=True, autoincrement=False),
         sa.Column("measurement", sa.BigInteger(), nullable=False),
     )
+    # The row of no change says up to which measurement the order was not kept.
+    op.execute("INSERT INTO change_places SELECT 0, id FROM measurements ORDER BY id DESC LIMIT 1")
     op.create_table(
         "rescorings",
         sa.Column("id", KEY, primary_key=True, autoincrement=False),

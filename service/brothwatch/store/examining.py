@@ -12,15 +12,17 @@ from brothwatch.store.past import READ_BY_SCORING, Version
 from brothwatch.store.reading import TABLES, Snapshot, within
 from brothwatch.store.records import Header, Revision, Span
 
-# The releases that kept no record of the order of their commits.
-UNORDERED = ("0.1.0", "0.2.0")
-
 _KINDS = {TABLES[kind].name: kind for kind in READ_BY_SCORING}
 _a = schema.audit.c
 _m = schema.measurements.c
 _r = schema.rescorings.c
 _v = schema.revisions.c
 _WIDTH = len(Header._fields)
+# The revisions of releases before 0.3.0, which kept no record of the order of their commits.
+_LAST_UNORDERED = select(schema.change_places.c.measurement).filter_by(change=0)
+_UNORDERED = (_v.measurement <= _LAST_UNORDERED.scalar_subquery()) & ~exists().where(
+    _r.measurement == _v.measurement, _r.revision == _v.revision, _r.revised
+)
 
 
 class RawOutput(NamedTuple):
@@ -81,7 +83,7 @@ class Examination(Snapshot):
         """The revisions that earlier releases made on arrival, or later, in their likely order."""
         first = (_v.revision == 1) & ~_m.imported
         query = select(schema.measurements, schema.revisions).join(schema.revisions)
-        query = query.where(*within(span), _v.software.in_(UNORDERED))
+        query = query.where(*within(span), _UNORDERED)
         order = (_m.id + 0,) if on_arrival else (_v.scored_at, _m.time, _m.id, _v.revision)
         for row in self._each(query.where(first if on_arrival else ~first).order_by(*order)):
             yield Header._make(row[:_WIDTH]), Revision._make(row[_WIDTH:])
@@ -90,10 +92,14 @@ class Examination(Snapshot):
         query = select(schema.revisions).where(_v.measurement.in_(measurements))
         return list(map(Revision._make, self._rows(query)))
 
+    def last_unordered(self) -> int:
+        return self._scalar(_LAST_UNORDERED) or 0
+
     def rescored_to(self, measurements: Collection[int]) -> list[Any]:
-        """Each measurement and revision that a rescoring made."""
+        """Each measurement and revision that a rescoring made, or that an earlier release left."""
+        earlier = select(_v.measurement, _v.revision).where(_v.measurement.in_(measurements))
         query = select(_r.measurement, _r.revision).where(_r.measurement.in_(measurements))
-        return list(self._rows(query.where(_r.revised)))
+        return list(self._rows(query.where(_r.revised).union_all(earlier.where(_UNORDERED))))
 
     def revisions_with_outputs(self, measurements: Collection[int]) -> list[Any]:
         """Measurement, revision and deployment of each output."""
