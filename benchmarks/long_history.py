@@ -28,7 +28,7 @@ from brothwatch.engine.clock import HOUR, SECOND, system_clock, to_text
 from brothwatch.engine.library import Library
 from brothwatch.engine.packing import next_step, save
 from brothwatch.engine.state import batch_at
-from brothwatch.store import Store
+from brothwatch.store import Store, copying
 from brothwatch.store.records import Alarm, AlarmEntry, Batch, Sample
 from brothwatch_models.axis import Axis
 from brothwatch_models.calibration import calibrate
@@ -154,8 +154,6 @@ def database(folder, kind, results):
             fill(folder, url, results)
             filled.touch()
         _bring_up_to_now(url)
-        for backup in folder.glob(f"{name}.revision-*.db"):
-            backup.unlink()
         yield url
 
 
@@ -183,7 +181,9 @@ def fill(folder, url, results):
 def _bring_up_to_now(url):
     """Add the results that the plant would have given since, for 12 hours at most, and pack."""
     with _connected(url) as connection:
-        newest = connection.scalar(text("SELECT max(time) FROM measurements WHERE reactor = 'R1'"))
+        newest = connection.scalar(text("SELECT max(time) FROM measurements WHERE reactor = 'R2'"))
+        copying.upgrade(connection)  # Opening the store would first make a backup.
+        connection.commit()
     minutes = min((system_clock() - newest) // MINUTE - 1, 720)
     with closing(Store(url)) as store:
         _copy_results(url, system_clock() - minutes * MINUTE, minutes)

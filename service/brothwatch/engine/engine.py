@@ -20,6 +20,8 @@ from brothwatch.engine.ingest import Delivery
 from brothwatch.engine.jobs import Jobs
 from brothwatch.engine.library import Library
 from brothwatch.engine.meters import Meters
+from brothwatch.engine.overview import read_ahead
+from brothwatch.engine.packing import Packer
 from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.engine.polling import Pollers, SpoolSettings, store_piece
 from brothwatch.engine.reloading import adopt
@@ -67,6 +69,7 @@ class Engine:
         self.lanes: lanes.Lanes = lanes.Lanes(store.url, self.writer)
         self.jobs = Jobs(store.url, self.writer, clock)
         self.drift_watch = DriftWatch(self.read, self.writer, self.library, lambda: self.plant)
+        self.packer = Packer(self.read, self.writer, self.library)
         self.uploads = Uploads(clock)
         self.pollers = Pollers(self.writer, clock, self.meters, spool)
         self.reads_instruments = False
@@ -192,12 +195,18 @@ async def _working(engine: Engine, admin_token: str | None, epoch: int) -> Async
         made = await engine.access.change(lambda turn: set_up_administrator(turn, admin_token))
         engine.new_token = made or engine.new_token
         await engine.writer.run(lanes.resume)
+        await engine.read(
+            lambda store: read_ahead(
+                store, engine.library, engine.columns, engine.plant.reactors, engine.clock()
+            )
+        )
         await engine.tick()
         engine.duty.term = epoch
         async with _repeating(
             engine.tick,
             engine.catch_up,
             engine.drift_watch.watch_drift,
+            engine.packer.pack_trends,
             engine.uploads.expire,
             engine.access.keep_sessions,
             engine.take_handed_over,

@@ -1,16 +1,13 @@
-"""Queries for a page of a table that grows for years, each led to the index that suits it.
-
-SQLite keeps no statistics, and takes any index that fits. A column within an expression, as with
-an empty text added, fits none.
-"""
+"""Queries for a page of a table that grows for years, each led to the index that suits it."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, func, select
+from sqlalchemy import ColumnElement, Integer, Select, Table, case, func, literal_column, select
 
 from brothwatch.store import schema
 
+_ZERO, _ONE = (literal_column(each, Integer) for each in "01")
 _a = schema.audit.c
 # Those of the alarms' indexed columns that narrow most come first.
 _OF_ALARMS = ("batch", "reactor", "kind", "state")
@@ -18,6 +15,15 @@ _OF_ALARMS = ("batch", "reactor", "kind", "state")
 
 def key_of(table: Table) -> ColumnElement[Any]:
     return next(iter(table.primary_key))
+
+
+def unindexed(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """A condition that no index serves, and that PostgreSQL expects nearly every row to meet.
+
+    SQLite keeps no statistics, and would take any index that fits. PostgreSQL, expecting few rows,
+    would sort all of them to find a page.
+    """
+    return case((condition, _ONE), else_=_ZERO) != _ZERO
 
 
 def page(table: Table, after: Any, limit: int | None, newest_first: bool) -> Select[Any]:
@@ -35,7 +41,8 @@ def matching(table: Table, equal: Mapping[str, Any]) -> Iterator[ColumnElement[b
         order = _OF_ALARMS[::-1] if "normal" not in wanted.get("state", ["normal"]) else _OF_ALARMS
         passed_over = [name for name in order if name in wanted][1:]
     for name, values in wanted.items():
-        yield (table.c[name].concat("") if name in passed_over else table.c[name]).in_(values)
+        condition = table.c[name].in_(values)
+        yield unindexed(condition) if name in passed_over else condition
 
 
 def of_changes(
@@ -47,10 +54,10 @@ def of_changes(
         in_table = _a.subject.startswith(f"{subject}/", autoescape=True)
         yield _a.subject == subject if has_key else (_a.subject == subject) | in_table
     if who is not None:
-        yield (_a.who.concat("") if has_key else _a.who) == who
+        yield unindexed(_a.who == who) if has_key else _a.who == who
     if start is not None or end is not None:
         times = (start or 0, 2**62 if end is None else end - 1)
-        yield (_a.at + 0).between(*times)
+        yield unindexed(_a.at.between(*times))
         if is_first_page and not has_key:
             # Clocks step back, so the order of the ids does not give that of the times.
             own = schema.audit.alias().c

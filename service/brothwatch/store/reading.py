@@ -390,8 +390,8 @@ def current_output() -> ColumnElement[bool]:
 
 def within(span: Span, table: Table = schema.measurements) -> Iterator[ColumnElement[bool]]:
     if span.reactor is not None:
-        # With an instrument, the concatenation keeps the planner off the reactor's wider index.
-        yield (table.c.reactor.concat("") if span.instrument else table.c.reactor) == span.reactor
+        own = table.c.reactor == span.reactor
+        yield lists.unindexed(own) if span.instrument else own
     if span.instrument is not None:
         yield table.c.instrument == span.instrument
     if span.start is not None:
