@@ -254,6 +254,40 @@ def test_deposed_service_stops_reading_and_its_spool_is_stored_once(
     assert [each["time"] for each in results if each["late"]] == [at(2)]
 
 
+def test_thawed_service_reads_nothing_until_the_database_has_answered(line, standby):
+    service = standby(line.url)
+    engine = service.engine
+
+    async def freeze():
+        engine.duty._looked_at -= lease.EXPIRED_S
+
+    line.fall_silent()
+    pass_for_holder(engine.store.lease, lease.EXPIRED_S)
+    assert engine.reads_instruments
+    service.run(freeze())
+    eventually(lambda: not engine.reads_instruments)
+    line.come_back()
+    ready(service)
+    assert engine.reads_instruments
+
+
+def test_spool_keeps_what_the_successors_plant_has_no_place_for(
+    postgres_url, line, standby, monkeypatch, caplog
+):
+    monkeypatch.setattr(polling, "PATIENCE_S", 0.2)
+    first, second = standby(line.url), standby(postgres_url)
+    sink = first.sink("raman-1")
+    depose(first, line, postgres_url)
+    first.run(sink.measurement(Measurement(None, AXIS, spectrum())))
+    ready(second)
+    line.come_back()
+    eventually(lambda: "its items wait in the spool: instrument 'raman-1' pushes" in caplog.text)
+    assert not second.items("/instruments/raman-1/results")
+    second.sink("raman-1")
+    first.restart()
+    eventually(lambda: second.items("/instruments/raman-1/results"))
+
+
 def test_standby_tells_of_another_plant_and_serves_its_file_as_it_is_then(
     postgres_url, standby, caplog
 ):
