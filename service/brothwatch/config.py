@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from brothwatch.engine.plant import Plant, Reactor
+from brothwatch.engine.retention.wishes import RetentionTable
 from brothwatch.plant_file import (
     CollectorTable,
     ReactorTable,
@@ -64,6 +65,7 @@ class _PlantFile(BaseModel):
     webhooks: list[WebhookTable] = []
     service: _ServiceTable = _ServiceTable()
     collectors: list[CollectorTable] = []
+    retention: RetentionTable = RetentionTable()
     reactors: list[ReactorTable] = []
 
 
@@ -115,7 +117,7 @@ def _build(file: _PlantFile, folder: Path) -> Config:
         for reactor in file.reactors
     )
     database = file.service.database_url(folder)
-    plant = Plant(reactors, file.service.require_approval)
+    plant = Plant(reactors, file.service.require_approval, file.retention.rules())
     for table in file.collectors:
         table.check_against([i.id for i in plant.instruments.values() if i.collector == table.id])
     webhooks = tuple(each.build(folder, [r.id for r in reactors]) for each in file.webhooks)

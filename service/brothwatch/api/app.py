@@ -29,6 +29,7 @@ from brothwatch.api import (
     plant,
     problems,
     results,
+    retention,
     sample_files,
     samples,
     scada,
@@ -100,6 +101,7 @@ def create_app(engine: Engine, faces: Faces) -> ASGIApp:
         events,
         accounts,
         audit,
+        retention,
         imports,
         scada,
     ):

@@ -11,7 +11,7 @@ from brothwatch.api import bodies, documents
 from brothwatch.api.audit import change_json
 from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, Who, answer, micros, page
 from brothwatch.api.permissions import require
-from brothwatch.engine import batches
+from brothwatch.engine import batches, deleted
 from brothwatch.engine.batches import batch_json, find_batch, span_of
 from brothwatch.engine.deployments import deployment_json
 from brothwatch.engine.engine import Engine
@@ -83,6 +83,7 @@ async def get_batch(id: str, engine: TheEngine) -> Response:
             "instruments": instruments_in(store, span_of(batch)),
             "monitored": batches.is_monitored(store, batch),
             "rebuilding": batch_scope(batch) in store.states(REBUILDS),
+            "deleted": sorted({each.what for each in deleted.within(store, span_of(batch))}),
         }
 
     return answer(await engine.read(read))

@@ -111,9 +111,11 @@ async def list_events(
     engine: TheEngine, after: After = None, limit: Limit = DEFAULT_LIMIT
 ) -> Response:
     """The stream's events, oldest first, for clients that poll."""
+    if after is None:
+        after = await engine.read(lambda store: store.last_pruned())
     try:
-        await engine.feed.check(after or 0)
+        await engine.feed.check(after)
+        events = await asyncio.to_thread(engine.feed.stored, after, limit + 1)
     except PositionLostError as error:
         raise HTTPException(410, str(error)) from None
-    events = await engine.read(lambda store: store.events(after or 0, limit + 1))
     return page(events, limit, attrgetter("id"), lambda event: orjson.Fragment(event.message))

@@ -5,6 +5,7 @@ import io
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
+from brothwatch.engine import deleted
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.kinds import no_output
 from brothwatch.engine.results import Result, read_results
@@ -15,6 +16,8 @@ from brothwatch_drivers.formats.spreadsheet import safe_cell
 
 _PAGE = 1000
 _KEYS = ("id", "time", "reactor", "instrument", "batch")
+# The last column, where retention has been at work.
+_DELETED = "deleted_by_retention"
 _FIELDS: dict[Part, tuple[str, ...]] = {
     "predictions": ("value", "low", "high", "quality", "t2", "q", "unit", "reasons", "model"),
     "variables": ("value", "quality", "unit"),
@@ -42,8 +45,8 @@ class _Group(NamedTuple):
 
 async def results_csv(engine: Engine, span: Span) -> AsyncIterator[str]:
     """The results stored when this is called, read a page at a time."""
-    groups, last = await engine.read_much(
-        lambda s: (_groups(engine, s, span), s.last_id("measurements"))
+    groups, last, lost = await engine.read_much(
+        lambda s: (_groups(engine, s, span), s.last_id("measurements"), deleted.within(s, span))
     )
     position: tuple[int, int] | None = None
 
@@ -54,11 +57,11 @@ async def results_csv(engine: Engine, span: Span) -> AsyncIterator[str]:
             return None
         position = (headers[-1].time, headers[-1].id)
         results = read_results(store, engine.library, [each for each in headers if each.id <= last])
-        return csv_lines(_row(result, groups) for result in results)
+        return csv_lines(_row(result, groups, bool(lost)) for result in results)
 
     async def chunks() -> AsyncIterator[str]:
         titles = [column for group in groups for column in group.columns]
-        yield csv_lines([[*_KEYS, *map(safe_cell, titles)]])
+        yield csv_lines([[*_KEYS, *map(safe_cell, titles), *[_DELETED] * bool(lost)]])
         while (chunk := await engine.read(next_page)) is not None:
             yield chunk
 
@@ -74,7 +77,7 @@ def _groups(engine: Engine, store: Snapshot, span: Span) -> list[_Group]:
     for digest in store.axes_in(span):
         names["variables"] |= dict.fromkeys(engine.library.axis(store, digest).names)
 
-    groups, taken = [], set(_KEYS)
+    groups, taken = [], {*_KEYS, _DELETED}
     for part, own in names.items():
         for name in own:
             group = _Group(part, name, name)
@@ -85,11 +88,13 @@ def _groups(engine: Engine, store: Snapshot, span: Span) -> list[_Group]:
     return groups
 
 
-def _row(result: Result, groups: Sequence[_Group]) -> list[Any]:
+def _row(result: Result, groups: Sequence[_Group], marked: bool) -> list[Any]:
     cells, parts = [result[key] for key in _KEYS], {p: values_in(result, p) for p in _FIELDS}
     for group in groups:
         served = parts[group.part].get(group.name, {})
         cells.extend(served.get(field) for field in _FIELDS[group.part])
+    if marked:
+        cells.append(result["measurement"].get("deleted"))
     return [cell if type(cell) is float else _text(cell) for cell in cells]
 
 

@@ -10,7 +10,7 @@ from brothwatch.store.records import Role
 
 # `*` is one part of a path, and `**` any rest. The first role that lists a call has it.
 _CALLS: dict[Role, tuple[str, ...]] = {
-    "administrator": ("* /principals**", "* /tokens**", "POST /plant/reload"),
+    "administrator": ("* /principals**", "* /tokens**", "* /retention**", "POST /plant/reload"),
     "scientist": ("GET /audit**",),
     "operator": (
         "POST /alarms/*/*",

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from brothwatch.engine.errors import (
     AccessError,
     ConflictError,
+    GoneError,
     NotFoundError,
     OverloadedError,
     StandingByError,
@@ -52,8 +53,8 @@ def answer_error(request: HTTPConnection, error: Exception) -> Response:
             return problem(401, str(error), {"WWW-Authenticate": "Bearer"})
         case ThrottledError():
             return problem(429, str(error), {"Retry-After": str(error.wait_s)})
-        case NotFoundError():
-            return problem(404, str(error))
+        case NotFoundError() | GoneError():
+            return problem(410 if isinstance(error, GoneError) else 404, str(error))
         case ConflictError():
             return problem(409, str(error))
         case InputError():

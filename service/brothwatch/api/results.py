@@ -8,7 +8,7 @@ from brothwatch.api import documents
 from brothwatch.api.common import MAX_NUMBER, Number, TheEngine, answer
 from brothwatch.api.documents.results import Fluorophore, InputInBand
 from brothwatch.api.measurements import load_one
-from brothwatch.engine import results
+from brothwatch.engine import deleted, results
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.explaining import explain_prediction, explain_trajectory
 from brothwatch.engine.in_band import input_in_band
@@ -50,6 +50,7 @@ async def list_outputs(id: Number, engine: TheEngine) -> Response:
 
     def read(store: Snapshot) -> list[dict[str, Any]]:
         header = results.find_header(store, id)
+        deleted.require([header], "results")
         return [
             {
                 "revision": revision.revision,

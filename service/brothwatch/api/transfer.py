@@ -65,7 +65,10 @@ async def import_bundle(
 async def export_bundle(
     id: str, instrument: str, engine: TheEngine, after: AfterText = None
 ) -> Response:
-    """One instrument's measurements in time order, as a bundle whose first line has `next`."""
+    """One instrument's measurements in time order, as a bundle whose first line has `next`.
+
+    Its `deleted` counts the spectra that are left out, since retention has deleted them.
+    """
 
     def read(store: Snapshot) -> bytes:
         whole = span_of(find_batch(store, id))
@@ -75,9 +78,13 @@ async def export_bundle(
             return bundle.pack([], next=None)
         size = _rows_at_once(len(engine.library.axis(store, headers[0].axis)))
         page = list(takewhile(lambda each: each.axis == headers[0].axis, headers[:size]))
-        stored = results.load(store, engine.library, page)
+        stored = results.load(
+            store, engine.library, [e for e in page if "spectra" not in e.deleted]
+        )
         following = cursor_of(page[-1]) if len(page) < len(headers) else None
-        return bundle.pack([_as_received(each) for each in stored], next=following)
+        return bundle.pack(
+            [_as_received(each) for each in stored], next=following, deleted=len(page) - len(stored)
+        )
 
     return Response(await engine.read(read), media_type=bundle.MEDIA_TYPE)
 

@@ -30,6 +30,7 @@ from brothwatch.cli import (
     opcua,
     outcome,
     predict,
+    prune,
     read,
     replay,
     samples,
@@ -61,6 +62,7 @@ app.command()(serve.serve)
 app.command()(health.health)
 app.command()(collect.collect)
 app.command()(audit.verify)
+app.command()(prune.prune)
 app.command()(replay.replay)
 app.command("import")(transfer.import_batches)
 app.command("export")(transfer.export_batches)

@@ -42,6 +42,10 @@ def check(
             axis = each.axis or "axis from the instrument"
             driver = each.driver + (f" on the collector {each.collector}" if each.collector else "")
             print(f"  {each.id}: {driver}, {axis}, stale after {each.max_age / SECOND:g} s")
+    for rule in plant.retention:
+        good = "also" if rule.include_good else "not"
+        spared = f", {good} of good batches" * (rule.what != "events")
+        print(f"Retention deletes {rule.what} older than {rule.age}{spared}")
     describe(config.scada)
     warn_of_expiry(plant, config.scada)
     if connect:

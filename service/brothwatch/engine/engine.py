@@ -25,6 +25,7 @@ from brothwatch.engine.packing import Packer
 from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.engine.polling import Pollers, SpoolSettings, store_piece
 from brothwatch.engine.reloading import adopt
+from brothwatch.engine.retention.keeper import Keeper
 from brothwatch.engine.slow import lanes
 from brothwatch.engine.standing_by import Follower, record_takeover
 from brothwatch.engine.state import State, Turn
@@ -71,6 +72,7 @@ class Engine:
         self.drift_watch = DriftWatch(self.read, self.writer, self.library, lambda: self.plant)
         self.packer = Packer(self.read, self.writer, self.library)
         self.uploads = Uploads(clock)
+        self.keeper = Keeper(self)
         self.pollers = Pollers(self.writer, clock, self.meters, spool)
         self.reads_instruments = False
         self._read_plant, self._adopting = read_plant, asyncio.Lock()
@@ -208,6 +210,7 @@ async def _working(engine: Engine, admin_token: str | None, epoch: int) -> Async
             engine.drift_watch.watch_drift,
             engine.packer.pack_trends,
             engine.uploads.expire,
+            engine.keeper.retain,
             engine.access.keep_sessions,
             engine.take_handed_over,
         ):

@@ -29,3 +29,7 @@ class ThrottledError(InputError):
 
 class StandingByError(OverloadedError):
     """Another service holds the lease."""
+
+
+class GoneError(InputError):
+    """Retention has deleted what is needed."""

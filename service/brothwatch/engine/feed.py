@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from itertools import islice
 
-from brothwatch.store import Store
+from brothwatch.store import Snapshot, Store
 from brothwatch.store.records import Event
 
 # How far a subscriber that has been level with the feed may fall behind it.
@@ -75,8 +75,23 @@ class Feed:
 
     def stored(self, after: int, limit: int) -> list[Event]:
         with self._store.read() as store:
+            _refuse_pruned(store, after)
             return store.events(after, limit)
 
     def _is_known(self, after: int) -> bool:
-        following = self.stored(after - 1, 1)
+        with self._store.read() as store:
+            if _refuse_pruned(store, after) == after > 0:
+                return True
+            following = store.events(after - 1, 1)
         return bool(following) and following[0].id in (after, after + 1)
+
+
+def _refuse_pruned(store: Snapshot, after: int) -> int:
+    """Returns the lowest id that may be followed on from."""
+    pruned = store.last_pruned()
+    if after < pruned:
+        raise PositionLostError(
+            f"retention has deleted the events up to {pruned}: read the current state and "
+            "subscribe anew"
+        )
+    return pruned

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from brothwatch.engine import admission
-from brothwatch.engine.batches import find_batch
+from brothwatch.engine import admission, deleted
+from brothwatch.engine.batches import find_batch, span_of
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.ingest import store_measurement
@@ -38,6 +38,8 @@ def import_measurements(
                 f"the time {to_text(time)} is outside batch {batch_id!r} "
                 f"({to_text(batch.started_at)} to before {to_text(batch.ended_at)}): mend one"
             )
+    if new:
+        deleted.refuse_rescoring(turn.store, span_of(batch))
     for each in new:
         store_measurement(turn, instrument, batch.reactor, each, turn.now, imported=True)
     return len(new)

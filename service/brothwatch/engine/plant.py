@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.errors import NotFoundError
+from brothwatch.engine.retention.wishes import Rule
 from brothwatch_drivers.driver import Driver
 from brothwatch_models.axis import Axis
 
@@ -76,6 +77,7 @@ class Reactor:
 class Plant:
     reactors: tuple[Reactor, ...] = ()
     require_approval: bool = False
+    retention: tuple[Rule, ...] = ()
 
     @cached_property
     def instruments(self) -> Mapping[str, Instrument]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from brothwatch.engine import results
+from brothwatch.engine import deleted, results
 from brothwatch.engine.batches import find_batch, span_of
 from brothwatch.engine.library import Library
 from brothwatch.store import Snapshot
@@ -144,6 +144,7 @@ class Gatherer:
         sources: dict[str, str] = {}
         instead = self.instead(batch)
         for page in self._pages(batch):
+            deleted.require(page, "results")
             for header, result in zip(
                 page, results.read_results(self.store, self._library, page), strict=True
             ):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from brothwatch.engine import deleted
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import NotFoundError
 from brothwatch.engine.library import Library
@@ -101,6 +102,7 @@ def find_header(store: Snapshot, measurement: int) -> Header:
 
 def load(store: Snapshot, library: Library, headers: Sequence[Header]) -> list[Stored]:
     """Measurements with their values."""
+    deleted.require(headers, "spectra")
     values = store.values([header.id for header in headers])
     return [Stored(each, library.axis(store, each.axis), values[each.id]) for each in headers]
 
@@ -121,6 +123,8 @@ def read_results(store: Snapshot, library: Library, headers: Sequence[Header]) -
     for header in headers:
         batch = batch_at(batches[header.reactor], header.time)
         result = bare_result(header, batch.id if batch else None, variables.get(header.id, {}))
+        if header.details and header.deleted:
+            result["measurement"]["deleted"] = sorted(header.deleted)
         for output in outputs[header.id]:
             if output.served:
                 add_output(result, output.body)
@@ -130,6 +134,7 @@ def read_results(store: Snapshot, library: Library, headers: Sequence[Header]) -
 
 def read_revision(store: Snapshot, library: Library, header: Header, number: int) -> Result:
     """A result as one of its revisions served it."""
+    deleted.require([header], "results")
     revisions = {each.revision: each for each in store.revisions(header.id)}
     if number not in revisions:
         raise NotFoundError(

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from brothwatch.api.documents.base import Document, shown
 from brothwatch.engine.names import Concentration
-from brothwatch.store.records import NoteKind
+from brothwatch.store.records import Deletable, NoteKind
 
 
 class Batch(Document):
@@ -23,6 +23,7 @@ class BatchInDetail(Batch):
     instruments: list[str] = shown(["raman-1"])
     monitored: bool = shown(True, about="Whether a trajectory watches or watched it.")
     rebuilding: bool = shown(False, about="Whether a correction is still being worked in.")
+    deleted: list[Deletable] = shown([], about="What retention has deleted of it.")
 
 
 class Note(Document):

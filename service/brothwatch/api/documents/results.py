@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from brothwatch.api.bodies import example
 from brothwatch.api.documents.base import Axis, Document, shown
-from brothwatch.store.records import Mode, Part
+from brothwatch.store.records import Deletable, Mode, Part
 from brothwatch_models.quality import Quality
 
 CSV_EXAMPLE = (
@@ -115,6 +115,7 @@ class Receipt(Document):
     counter: int | None = shown(412)
     quality: Quality = Field(description="As the instrument gave it; not a model's verdict.")
     reasons: list[str] = shown([])
+    deleted: list[Deletable] = Field([], description="What retention has taken; else left out.")
 
 
 class Result(Predictions, FurtherParts):

@@ -29,6 +29,7 @@ def export(
 ) -> None:
     batches = _chosen(list(client.items("/batches", reactor=reactor, product=product)), only)
     counts: Counter[str] = Counter()
+    lost: Counter[str] = Counter()
     with _draft(path) as folder, progress_bar("Exporting") as show:
         folder.add(cells.BATCHES, b"".join(_batch_lines(batches)))
         folder.add(cells.SAMPLES, line(("batch", "time", "name", "value", "unit")))
@@ -41,12 +42,15 @@ def export(
             folder.add(cells.NOTES, b"".join(map(_note_line, notes)))
             counts.update(sample=len(samples), note=len(notes), measurement=0)
             for instrument in client.get(route("batches", batch))["instruments"]:
-                for page, rows in _pages(client, batch, instrument):
+                for page, rows in _pages(client, batch, instrument, lost):
                     tables.add(batch, instrument, page, rows)
                     counts["measurement"] += len(page)
             show((done + 1) / len(batches))
         folder.add(cells.CONTENTS, b"".join(tables.contents()))
     parts = ", ".join(counted(counts[each], each) for each in ("measurement", "sample", "note"))
+    if lost:
+        number = counted(lost.total(), "spectrum", "spectra")
+        remark(f"Left out, as deleted by retention: {number} of {listed(list(lost))}.")
     print(f"Exported {counted(len(batches), 'batch', 'batches')} to {path}: {parts}")
 
 
@@ -90,13 +94,14 @@ def _note_line(note: dict[str, Any]) -> bytes:
 
 
 def _pages(
-    client: Client, batch: str, instrument: str
+    client: Client, batch: str, instrument: str, lost: Counter[str]
 ) -> Iterator[tuple[list[Measurement], list[dict[str, Any]]]]:
-    """Measurements on one axis, and what the bundle says about each."""
+    """Measurements on one axis, and what the bundle says about each. Counts the `lost`."""
     path, after = route("batches", batch, "measurements"), None
     while True:
         content = client.download(path, bundle.MEDIA_TYPE, instrument=instrument, after=after)
         page, head = bundle.unpack(content)
+        lost += {batch: head.get("deleted", 0)}
         if page:
             yield page, head["rows"]
         if (after := head["next"]) is None:

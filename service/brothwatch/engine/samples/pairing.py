@@ -30,7 +30,9 @@ def samples_of(store: Snapshot, batch: Batch) -> list[Sample]:
 
 
 def is_usable(header: Header) -> bool:
-    return header.quality == "good" and not header.out_of_service
+    return (
+        header.quality == "good" and not header.out_of_service and "spectra" not in header.deleted
+    )
 
 
 def pair_batch(
@@ -57,8 +59,14 @@ def pair_batch(
         count=count,
         at_feed=at_feed,
     )
+    lost = [each.time for each in headers if "spectra" in each.deleted]
+
+    def why(sample: Sample, reason: str | None) -> str | None:
+        gone = reason and any(abs(time - sample.time) <= tolerance for time in lost)
+        return "the spectra near it have been deleted by retention" if gone else reason
+
     return [
-        Paired(sample, [headers[at] for at in spectra], cause, reason)
+        Paired(sample, [headers[at] for at in spectra], cause, why(sample, reason))
         for sample, (spectra, cause, reason) in zip(samples, pairings, strict=True)
     ]
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from brothwatch.engine.clock import to_text
+from brothwatch.engine.errors import GoneError
 from brothwatch.engine.samples.pairing import Paired, pair_batch
 from brothwatch.engine.state import batch_at
 from brothwatch.engine.workbench.predicting import Predictor
@@ -118,7 +119,11 @@ def _predicted(
 ) -> Iterator[tuple[Batch, Paired, dict[str, Prediction] | None]]:
     for batch in batches:
         pairs = pair_batch(predictor.store, batch, instrument)
-        scored = iter(predictor.some(batch, [each.spectra[0] for each in pairs if each.spectra]))
+        try:
+            scored = iter(predictor.some(batch, [e.spectra[0] for e in pairs if e.spectra]))
+        except GoneError:
+            reason = "the model looks back on spectra that retention has deleted"
+            pairs, scored = [e._replace(spectra=[], reason=reason) for e in pairs], iter(())
         for pair in pairs:
             yield batch, pair, next(scored) if pair.spectra else None
 

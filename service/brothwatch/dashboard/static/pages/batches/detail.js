@@ -50,6 +50,7 @@ function summary(batch) {
     heading(h("span.titled", batch.id, stateBadge(batch)), null, actionsFor(batch)),
     batch.voided && h("p.notice", "This batch is void. It holds no time, so it has no measurements."),
     batch.rebuilding && h("p.notice", "A correction is being worked in. The trends follow as it goes."),
+    batch.deleted?.length > 0 && h("p.notice", `Retention has deleted ${batch.deleted.join(" and ")} of this batch.`),
     h(".summary",
       panel(["Batch", ...correctionsFor(batch)], facts([
         ...batchFacts(batch),

@@ -95,6 +95,7 @@ export default async function (page) {
         h("p.muted.small", `Brothwatch ${service.version}`, h("br"), `As of ${format.time(service.time)}`, h("br"), `Made by ${user.name}`)),
       caveat && h("p.notice", caveat),
       batch.rebuilding && h("p.notice", "A correction is still being worked in, so the results may change."),
+      batch.deleted?.length > 0 && h("p.notice", `Retention has deleted ${batch.deleted.join(" and ")} of this batch.`),
       facts([...batchFacts(batch), ["Mark", markText(batch.good)], ["Instruments", batch.instruments.join(", ") || null],
         ["Alarms", String(alarms.length)]]),
       h(".halves",
