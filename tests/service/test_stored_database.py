@@ -10,6 +10,7 @@ import pytest
 from brothwatch.store import Database
 from tests.service.batches import feed, process_alarms
 from tests.service.test_trajectories import UPSET
+from tests.service.test_trend_blocks import forget, pack_all
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -34,6 +35,11 @@ def test_old_database_gives_its_answers_and_its_batch_runs_on(tmp_path, start, d
     assert service.get("/audit/verification")["faults"] == []
     answers = json.loads((FIXTURES / f"revision-{revision}.json").read_text(encoding="utf-8"))
     assert [call for call in answers if not holds(service.call("GET", call), answers[call])] == []
+    trends = service.get("/reactors/R1/trends")
+    assert trends["series"]
+    pack_all(service)
+    forget(service)
+    assert service.get("/reactors/R1/trends") == trends
 
     assert all(
         each["trajectory"]["quality"] == "good" for each in feed(service, UPSET, range(7, 16))

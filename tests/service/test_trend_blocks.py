@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,13 +12,13 @@ from brothwatch.engine import packing
 from brothwatch.engine.clock import parse_time
 from brothwatch.engine.columns import Columns
 from brothwatch.engine.series import SeriesName, joined, pack, unpack
-from brothwatch.store import blocks, schema
+from brothwatch.store import blocks, deleting, schema
 from brothwatch.store.database import Database
 from brothwatch.store.records import Span
 from brothwatch.store.scanning import Scan
 from brothwatch_drivers.measurement import Measurement
 from tests.service.batches import START, begin, trajectory_file
-from tests.service.harness import AXIS, PLANT, at, eventually, model_file, spectrum
+from tests.service.harness import AXIS, NOON, PLANT, at, eventually, model_file, spectrum
 from tests.service.lanes import settled
 from tests.service.test_trends import assert_exact
 
@@ -53,7 +54,7 @@ def push_many(service, seconds, instrument="tags-1"):
 @pytest.mark.parametrize("seed", [1])
 def test_trends_equal_the_results_after_any_course_of_events(service, model, seed):
     rng, models = random.Random(f"{seed} {service.database[:6]}"), [model_file(seed=2), model]
-    deployed, steps = [service.deploy(model)], []
+    deployed = [service.deploy(model)]
     service.deploy(model, "raman-2")
     service.deploy(trajectory_file(), "tags-1")
     begin(service, "old", START - 9000, ended_at=at(START - 100))
@@ -76,15 +77,20 @@ def test_trends_equal_the_results_after_any_course_of_events(service, model, see
         deployed.append(service.deploy(models[len(deployed) % 2 - 1], replaces=deployed[-1]["id"]))
         service.post(f"/batches/{rng.choice(['old', 'B1'])}/rescore", models="current")
 
-    def read_for_packing():
-        with service.engine.store.read() as store:
-            steps.append(packing.next_step(store, service.engine.library))
+    def delete():
+        def in_writer(turn):
+            span = Span("R1", start=NOON + round((START + rng.uniform(-9000, 20_000)) * 1e6))
+            deleting.delete_results(turn.store, turn.store.headers(span, None, 2))
 
-    for happen in rng.sample([measure] * 8 + [bring_in, correct, rescore] * 3, 17):
+        service.run(service.engine.writer.run(in_writer))
+
+    measure()
+    for happen in rng.sample([measure] * 4 + [bring_in, correct, rescore, delete] * 2, 12):
         # Whatever happens may fall between a step's reading and its saving.
-        read_for_packing()
+        with service.engine.store.read() as store:
+            step = packing.next_step(store, service.engine.library)
         happen()
-        if (step := steps.pop()) and rng.random() < 0.8:
+        if step and rng.random() < 0.8:
             service.run(service.engine.writer.run(lambda t, s=step: packing.save(t.store, s)))
         if rng.random() < 0.4:
             pack_all(service)
@@ -165,6 +171,29 @@ def test_blocks_survive_a_copy_and_an_emptied_table_fills_by_itself(start, datab
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(packing, "LEAST_WAITING", 1)
         eventually(lambda: stored_blocks(copy) == before)
+
+
+def test_a_batch_names_only_the_instruments_within_its_times(api):
+    push_many(api, [-50, -10])
+    push_many(api, [-30], "raman-1")
+    begin(api, "between", -40, ended_at=at(-20))
+    begin(api, "after", -20)
+    for _ in ("unpacked", "packed"):
+        found = [api.get(f"/batches/{each}")["instruments"] for each in ("between", "after")]
+        assert found == [["raman-1"], ["tags-1"]]
+        pack_all(api)
+
+
+def test_packing_gives_way_to_a_burst_but_not_for_good(api, monkeypatch):
+    seconds = [0]
+    monkeypatch.setattr(packing, "time", SimpleNamespace(monotonic=lambda: seconds[0]))
+    packer, due = packing.Packer(None, None, None), []
+    for look, moment in enumerate([0, 0.5, 20.1, 20.2, 25]):
+        seconds[0] = moment
+        with api.engine.store.read() as store:
+            store.last_id = lambda _, last=[0, 500, 9000, 9500, 9501][look]: last
+            due.append(packer._is_due(store))
+    assert due == [False, False, True, False, True]
 
 
 def test_packing_changes_no_bit():
