@@ -71,6 +71,22 @@ def test_slow_drift_is_found_by_a_sample():
     assert np.flatnonzero(np.isnan(rates)).tolist() == list(range(100, 140))
 
 
+def test_samples_hold_a_drifting_probe_to_the_drift_between_two_of_them():
+    def highest(samples):
+        return run(lambda hour, true: true - 0.005 * hour, hours=70, samples=samples)[0].max()
+
+    assert highest([20, 40, 60]) < 3 + 0.005 * 20 + 0.1 < highest([])
+
+
+def test_advice_can_be_made_to_need_a_sample_every_so_often():
+    advisor, drawn = (
+        Advisor(Advice.from_json(HOLD | {"max_unchecked_h": 3})),
+        [Drawn(6, {"glucose": 3})],
+    )
+    rates = [advisor.step(n, [3 + n / 1000], Feeds(), drawn).rate for n in range(12)]
+    assert [n for n, rate in enumerate(rates) if rate is None] == [4, 5, 10, 11]
+
+
 def test_yeast_gets_what_it_respires_within_limits_and_less_with_ethanol():
     def first(biomass, ethanol, **more):
         advisor = Advisor(Advice.from_json(RESPIRE | more))

@@ -53,8 +53,8 @@ class Advisor:
         # Rows of the hour and the inputs, thinned but for the last.
         self._readings: list[list[float]] = state.get("readings", [])
         self._repeats: int = state.get("repeats", 0)
-        # By input: the hour of its last sample that could be compared, and what that holds against
-        # the probe.
+        # By input: the hour of its last sample that could be compared, what that holds against
+        # the probe, and by how much the probe read less.
         self._checked: dict[str, list[Any]] = state.get("checked", {})
         # The hour up to which unexplained falls of glucose have been summed, and their sum.
         self._falls: list[float] = state.get("falls", [-1.0, 0.0])
@@ -88,14 +88,13 @@ class Advisor:
         law = self._law
         if stuck := self._take(hour, [float(each) for each in values]):
             return Advised(None, stuck)
-        for name in law.inputs:
-            self._compare(name, samples, feeds, volume or law.volume)
+        against = self.objection(feeds, samples, volume, hour)
         if isinstance(law, GlucoseLaw):
             advised = self._hold_glucose(law, feeds, volume or law.volume)
         else:
             advised = self._keep_oxidative(law, feeds, volume or law.volume)
-        if against := [why for _, why in self._checked.values() if why]:
-            return Advised(None, f"{min(against)}: {_REMEDY}")
+        if against:
+            return Advised(None, against)
         if advised.rate is None or advised.volume is None:
             return advised
         if not math.isfinite(advised.rate):
@@ -105,6 +104,25 @@ class Advisor:
         if advised.rate > law.max_rate:
             return advised._replace(rate=law.max_rate, limit="max_rate")
         return advised._replace(rate=max(advised.rate, 0.0))
+
+    def objection(
+        self, feeds: Feeds, samples: Sequence[Drawn], volume: float | None, until: float = math.inf
+    ) -> str | None:
+        """What the samples drawn up to an hour hold against the readings so far, if anything."""
+        law = self._law
+        if not self._readings:
+            return None
+        for name in law.inputs:
+            drawn = [each for each in samples if each.hour <= until]
+            self._compare(name, drawn, feeds, volume or law.volume)
+        if against := [why for _, why, *_ in self._checked.values() if why]:
+            return f"{min(against)}: {_REMEDY}"
+        if self._readings[-1][0] - max(self._trusted_at(), 0) > (law.max_unchecked_h or math.inf):
+            return (
+                f"no sample has checked {law.inputs[0]} for {law.max_unchecked_h:g} h: enter one "
+                "that agrees with the probe"
+            )
+        return None
 
     def _take(self, hour: float, values: list[float]) -> str | None:
         """Keep a reading, unless the probe is stuck: a working one is never still."""
@@ -132,11 +150,7 @@ class Advisor:
             if drawn.hour < hours[0] - _SAMPLE_REACH_H:
                 return
             at = int(np.abs(hours - drawn.hour).argmin())
-            if (
-                drawn.hour > hours[-1]
-                or abs(hours[at] - drawn.hour) > _SAMPLE_REACH_H
-                or name not in drawn.values
-            ):
+            if abs(hours[at] - drawn.hour) > _SAMPLE_REACH_H or name not in drawn.values:
                 continue
             read = self._readings[at][1 + law.inputs.index(name)]
             if isinstance(law, GlucoseLaw):
@@ -146,12 +160,12 @@ class Advisor:
             why = _contradiction(law, name, read, drawn)
             # A bound can speak against the probe, but not for it.
             if why or name not in drawn.sides:
-                self._checked[name] = [drawn.hour, why]
+                self._checked[name] = [drawn.hour, why, float(drawn.values[name] - read)]
                 return
 
     def _trusted_at(self) -> float:
         """The hour of the first input's last sample, if it agreed with the probe."""
-        hour, against = self._checked.get(self._law.inputs[0], (-math.inf, None))
+        hour, against, *_ = self._checked.get(self._law.inputs[0], (-math.inf, None))
         return -math.inf if against else float(hour)
 
     def _hold_glucose(self, law: GlucoseLaw, feeds: Feeds, volume: float) -> Advised:
@@ -168,12 +182,16 @@ class Advisor:
             why = f"{law.glucose} fell by {fallen:.2g} g/L more than uptake and feeds explain"
             return Advised(None, f"{why}: {_REMEDY}")
         now = volume + float(litres[-1])
+        # A slow drift looks like uptake, so only a sample shows it. One that finds less glucose
+        # than the probe is not followed: it would add feed on the word of a single assay.
+        short = max([0.0, *self._checked.get(law.glucose, [])[2:]])
+        level = found.glucose + short
         # Feeds that are recorded twice or too large pass for uptake, which would hold glucose high.
-        if glucose[-1] > law.set_point + law.tolerance:
+        if glucose[-1] + short > law.set_point + law.tolerance:
             return Advised(0.0, None, found.uptake, now, "tolerance")
-        far = law.set_point - found.glucose > law.max_rise * law.response_h
+        far = law.set_point - level > law.max_rise * law.response_h
         # A reading that repeats may be the first sign of a stuck probe: it earns no extra feed.
-        level = max(found.glucose, law.set_point) if self._repeats else found.glucose
+        level = max(level, law.set_point) if self._repeats else level
         rate = law.rate(level, found.uptake, now)
         return Advised(rate, None, found.uptake, now, "max_rise" if far else "")
 

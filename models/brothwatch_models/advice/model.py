@@ -24,6 +24,9 @@ class _Law(Document):
     feed_density: float | None = Field(
         None, ge=0.5, le=2, description="g/mL, for feeds that are recorded by weight."
     )
+    max_unchecked_h: Positive | None = Field(
+        None, description="So long after the last sample that agreed, h, the advice is withheld."
+    )
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -117,7 +120,9 @@ class Advice:
         return Axis.variables(self.law.inputs, dict.fromkeys(self.law.inputs, "g/L"))
 
     def to_json(self) -> dict[str, Any]:
-        return self.law.model_dump()
+        # Left out while unset, so that the same settings give the same id in every version.
+        unset = {"max_unchecked_h"} if self.law.max_unchecked_h is None else None
+        return self.law.model_dump(exclude=unset)
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Advice":

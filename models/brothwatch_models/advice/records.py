@@ -6,6 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from brothwatch_models.arrays import FloatArray
+from brothwatch_models.samples import UnitError
+
+LITRES = {"l": 1.0, "ml": 1e-3, "ul": 1e-6, "µl": 1e-6, "μl": 1e-6}
+_GRAMS = {"kg": 1e3, "g": 1.0, "mg": 1e-3}
+
+
+def litres_of(unit: str | None, density: float | None, what: str) -> float:
+    """Litres of feed in one of a unit. `density` is in g/mL."""
+    key = (unit or "").strip().lower()
+    if key in LITRES:
+        return LITRES[key]
+    if key in _GRAMS and density:
+        return _GRAMS[key] / density / 1000
+    raise UnitError(
+        f"{what} is in {unit or 'no unit'}: record it in mL or L, or in g or kg with a "
+        "feed_density in the advice"
+    )
 
 
 class Drawn(NamedTuple):

@@ -1,5 +1,7 @@
-"""`brothwatch advice`: make a feed advice."""
+"""`brothwatch advice`: make a feed advice, and try it on a table."""
 
+import csv
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,10 +10,15 @@ import typer
 
 from brothwatch.cli import trajectory_options as options
 from brothwatch.cli.files import check_output, check_report, write_atomically
-from brothwatch.cli.output import aligned
+from brothwatch.cli.output import aligned, results
 from brothwatch_models.errors import InputError
 
-app = typer.Typer(help="Make a feed advice.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Make and try a feed advice.", no_args_is_help=True, rich_markup_mode=None)
+
+_COLUMNS = (
+    *("batch", "time", "feed_rate", "feed_rate_quality"),
+    *("uptake_g_h", "volume_l", "limited_by", "reason"),
+)
 
 
 def _number(metavar: str, text: str) -> Any:
@@ -23,6 +30,7 @@ Volume = Annotated[float, _number("L", "The broth at the start of a batch.")]
 MaxRate = Annotated[float, _number("ML/H", "The highest rate to advise.")]
 MaxVolume = Annotated[float | None, _number("L", "At this volume the advice is 0.")]
 Density = Annotated[float | None, _number("G/ML", "For feeds that are recorded by weight.")]
+Unchecked = Annotated[float | None, _number("H", "Withhold it so long after the last sample.")]
 Input = Annotated[
     str | None, typer.Option(metavar="NAME", help="The name that this is served under, in g/L.")
 ]
@@ -40,6 +48,7 @@ def hold_glucose(
     output: options.Output,
     max_volume: MaxVolume = None,
     feed_density: Density = None,
+    max_unchecked_h: Unchecked = None,
     glucose: Input = None,
     response_h: Annotated[float | None, _number("H", "Time constant of a correction; 4.")] = None,
     max_rise: Annotated[float | None, _number("G/L/H", "The fastest correction; 0.2.")] = None,
@@ -63,6 +72,7 @@ def keep_oxidative(
     output: options.Output,
     max_volume: MaxVolume = None,
     feed_density: Density = None,
+    max_unchecked_h: Unchecked = None,
     biomass: Input = None,
     ethanol: Input = None,
     ethanol_low: Annotated[float | None, _number("G/L", "Above it, the feed is cut; 0.2.")] = None,
@@ -73,6 +83,61 @@ def keep_oxidative(
 ) -> None:
     """The feed that keeps yeast growing oxidatively, from predicted biomass and ethanol."""
     _make("oxidative", context.params, output, report, as_json)
+
+
+def _column(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text)
+
+
+@app.command()
+def predict(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A feed advice's file.")],
+    table_file: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="A row for each time, with the advice's inputs.")
+    ],
+    *,
+    feed: Annotated[str | None, _column("The amount pumped since the row before.")] = None,
+    bolus: Annotated[str | None, _column("An amount given just after the row's reading.")] = None,
+    sample: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=COLUMN", help="An input's laboratory values.")
+    ] = None,
+    batch_column: options.BatchColumn = None,
+    time_column: options.TimeColumn = None,
+    time_unit: Annotated[
+        str | None, typer.Option(metavar="s|min|h|d", help="Of the table's times. By default h.")
+    ] = None,
+    start_column: options.StartColumn = None,
+    timezone: options.Timezone = None,
+    batches: options.Batches = None,
+    exclude: options.Exclude = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print CSV with the rate in mL/h that the service would have advised at each reading."""
+    import orjson
+
+    from brothwatch.cli.advice_table import Columns, advised_rows
+    from brothwatch.cli.trajectory_table import Layout
+    from brothwatch_drivers.formats.names import assignments
+    from brothwatch_drivers.formats.spreadsheet import safe_cell
+    from brothwatch_models.advice import Advice
+
+    model = options.read_model(model_file, Advice)
+    layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
+    columns = Columns(feed, bolus, assignments("--sample", sample or ()))
+    rows = [
+        (batch, time, rate, "bad" if rate is None else "good", uptake, volume, limit, why or "")
+        for batch, time, (rate, why, uptake, volume, limit) in advised_rows(
+            model, table_file, layout, columns
+        )
+    ]
+    with results():
+        if as_json:
+            items = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+            print(orjson.dumps({"advice": items}).decode())
+        else:
+            writer = csv.writer(sys.stdout, lineterminator="\n")
+            for row in (_COLUMNS, *rows):
+                writer.writerow(safe_cell(each) if isinstance(each, str) else each for each in row)
 
 
 def _make(

@@ -11,10 +11,11 @@ from brothwatch.cli.output import results
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:
+    from brothwatch_models.advice import Advice
     from brothwatch_models.process.nutrients import Forecast
     from brothwatch_models.trajectory import Outcome, Trajectory
 
-M = TypeVar("M", "Trajectory", "Outcome", "Forecast")
+M = TypeVar("M", "Trajectory", "Outcome", "Forecast", "Advice")
 
 TableFile = Annotated[
     Path,
@@ -73,9 +74,9 @@ def read_model(path: Path, kind: type[M]) -> M:
             raise InputError(f"{path} is a table: give the model first, then the table") from None
         raise InputError(f"{path}: {error}") from None
     if not isinstance(model, kind):
+        command = "advice" if kind.kind == "advice" else f"{kind.kind} fit"
         raise InputError(
-            f"{path} is a model of kind {model.kind}: give a file that "
-            f"`brothwatch {kind.kind} fit` wrote"
+            f"{path} is a model of kind {model.kind}: give a file that `brothwatch {command}` wrote"
         )
     return model
 

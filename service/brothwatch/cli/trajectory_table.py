@@ -55,7 +55,7 @@ def read_references(path: Path, layout: Layout, variables: Sequence[str] | None)
         except NoAxisError:
             pass
         else:
-            return _cut(spectra.rows, spectra.axis, spectra.values, layout, None)
+            return cut(spectra.rows, spectra.axis, spectra.values, layout, None)
     table = read_table(path)
     keys = [
         key_column(table, "batch", layout.batch_column),
@@ -76,7 +76,7 @@ def read_references(path: Path, layout: Layout, variables: Sequence[str] | None)
         stem if counts[fold(stem)] == 1 else name: table.unit(name)
         for name, stem in zip(found.axis.names, stems, strict=True)
     }
-    return _cut(table, Axis.variables(units, units), found.values, layout, None)
+    return cut(table, Axis.variables(units, units), found.values, layout, None)
 
 
 def read_for(model: Trajectory, path: Path, layout: Layout) -> BatchTable:
@@ -91,7 +91,7 @@ def read_for(model: Trajectory, path: Path, layout: Layout) -> BatchTable:
         raise InputError(
             f"the model cannot read {path}: {mismatch}. Give a table like the one it was fitted to"
         )
-    return _cut(rows, found.axis, found.values, layout, model.time_unit)
+    return cut(rows, found.axis, found.values, layout, model.time_unit)
 
 
 def batch_ids(table: Table, column: str) -> list[str]:
@@ -110,9 +110,10 @@ def batch_ids(table: Table, column: str) -> list[str]:
     return [first[name] for name in ids]
 
 
-def _cut(
+def cut(
     table: Table, axis: Axis, values: FloatArray, layout: Layout, model_unit: str | None
 ) -> BatchTable:
+    """A table's `values`, a row each, by batch and in time order."""
     if (time_column := key_column(table, "time", layout.time_column)) is None:
         raise no_column(table, "time")
     clock = _Clock(table, time_column, layout, model_unit)

@@ -3,10 +3,8 @@
 from brothwatch.engine.clock import HOUR
 from brothwatch.store.records import Batch, Note, Sample
 from brothwatch_models.advice import Drawn, Feeds
-from brothwatch_models.samples import UnitError, convert
-
-_LITRES = {"l": 1.0, "ml": 1e-3, "ul": 1e-6, "µl": 1e-6, "μl": 1e-6}
-_GRAMS = {"kg": 1e3, "g": 1.0, "mg": 1e-3}
+from brothwatch_models.advice.records import LITRES, litres_of
+from brothwatch_models.samples import convert
 
 
 class Ledger:
@@ -40,8 +38,8 @@ class Ledger:
         """In L at the start, from a condition such as `volume_l` or `volume_mL`."""
         for name, amount in self.batch.conditions.items():
             stem, _, unit = name.lower().partition("_")
-            if stem == "volume" and unit in _LITRES:
-                return amount * _LITRES[unit]
+            if stem == "volume" and unit in LITRES:
+                return amount * LITRES[unit]
         return None
 
     def feeds(self, density: float | None) -> Feeds:
@@ -63,16 +61,7 @@ class Ledger:
         return (time - self.batch.started_at) / HOUR
 
     def _row(self, note: Note, density: float | None) -> tuple[float, ...]:
-        unit, amount = (note.unit or "").strip().lower(), note.amount or 0
-        if unit in _LITRES:
-            litres = amount * _LITRES[unit]
-        elif unit in _GRAMS and density:
-            litres = amount * _GRAMS[unit] / density / 1000
-        else:
-            raise UnitError(
-                f"the feed of note {note.id} is in {note.unit or 'no unit'}: record it in mL or L, "
-                "or in g or kg with a feed_density in the advice"
-            )
+        litres = (note.amount or 0) * litres_of(note.unit, density, f"the feed of note {note.id}")
         grams = sum(
             litres * convert(each["value"], each.get("unit"), "g/L", "glucose")
             for name, each in note.composition.items()

@@ -14,6 +14,7 @@ const SETTINGS = {
   feed_density: ["Density of the feed", "g/mL"],
   volume: ["Volume at the start", "L"],
   max_volume: ["Largest volume", "L"],
+  max_unchecked_h: ["Longest without a sample", "h"],
   max_rate: ["Highest rate", "mL/h"],
   max_rise: ["Fastest correction", "g/L/h"],
   response_h: ["Time constant", "h"],
