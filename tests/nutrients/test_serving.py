@@ -11,7 +11,7 @@ from tests.nutrients.cultures import fitted, rows_of, run_of
 from tests.nutrients.stored import add_sample, enter, enter_finished
 from tests.service.conftest import api, sqlite_url, start  # noqa: F401
 from tests.service.harness import PLANT, at, eventually
-from tests.service.lanes import settled
+from tests.service.lanes import Troubles, settled
 from tests.service.scada.peers import WITH_MODBUS, tag
 
 START = -96 * 3600
@@ -67,12 +67,22 @@ def test_samples_give_the_offline_forecast_and_an_alarm_that_a_feed_ends(start, 
     assert "not confirmed" in served(service)["leucine"]["reasons"][0]
 
 
-def test_a_corrected_volume_is_forecast_anew_at_once(api):  # noqa: F811
+def test_a_correction_ends_the_old_forecast_and_one_under_way(api, tmp_path, monkeypatch):  # noqa: F811
+    troubles = Troubles(tmp_path, monkeypatch)
     enter(api, 20, START, day=4)
-    api.deploy(dump_model(fitted()), None, reactor="R1")
-    before = served(api)["leucine"]["ahead"]["value"]
+    deployment = api.deploy(dump_model(fitted()), None, reactor="R1")
+    before, count = served(api)["leucine"]["ahead"]["value"], len(api.events("output"))
+    troubles.set(deployment, "hang")
+    api.post("/batches/B20/notes", kind="text", text="a remark")
+    eventually(lambda: troubles.is_held(deployment))
+    assert api.get("/reactors/R1/latest")["forecasts"]["leucine"]["value"] is not None
     api.call("PATCH", "/batches/B20", {"conditions": {"volume_l": 2}})
-    assert served(api)["leucine"]["ahead"]["value"][-1] != pytest.approx(before[-1])
+    assert api.get("/reactors/R1/latest")["forecasts"]["leucine"]["quality"] == "bad"
+    troubles.set(deployment, "")
+    now = served(api)["leucine"]
+    assert now["ahead"]["value"][-1] != pytest.approx(before[-1])
+    told = [each["forecasts"]["leucine"]["value"] for each in api.events("output")[count:]]
+    assert told == [None, now["value"]]
 
 
 def test_live_values_stand_in_for_samples(start, sqlite_url):  # noqa: F811

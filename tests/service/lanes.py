@@ -13,7 +13,7 @@ def settled(service):
 
     def backlogs():
         with service.engine.store.read() as store:
-            return store.states("backlogs")
+            return store.states("backlogs") or store.states("behind")
 
     eventually(lambda: not backlogs(), 120)
 
@@ -41,9 +41,9 @@ def _work_with_troubles():
 
     answer = worker.Bench.answer
 
-    def troubled(bench, store, order, key):
+    def troubled(bench, store, order, entry):
         file = Path(os.environ["TROUBLES"], str(order["deployment"]))
-        made = answer(bench, store, order, key)
+        made = answer(bench, store, order, entry)
         while (trouble := file.read_text() if file.exists() else "") == "hang":
             file.with_suffix(".held").touch()
             time.sleep(0.02)

@@ -49,9 +49,7 @@ def test_live_advice_equals_the_files_through_a_restart_and_a_rescore(service, m
     assert "feed_rate_reasons" in service.http.get("/batches/B1/results.csv").text
 
 
-def test_advice_is_withheld_from_rest_and_scada_as_soon_as_its_input_is_not_good(
-    start, sqlite_url, model
-):
+def test_advice_is_withheld_from_rest_and_scada_as_soon_as_there_is_cause(start, sqlite_url, model):
     api = start(sqlite_url, PLANT + "[modbus]\nport = 0\n")
     calibration, _ = advising(api, model)
 
@@ -79,6 +77,33 @@ def test_advice_is_withheld_from_rest_and_scada_as_soon_as_its_input_is_not_good
     api.post("/instruments/raman-1/in-service", reason="mended")
     measure(api, 900)
     is_advised(True)
+    sample = api.post("/batches/B1/samples", time=at(900), values={"glucose": 4.0})
+    is_advised(False)
+    assert "has 4 g/L of glucose" in live(api)["reasons"][0]
+    api.call("PATCH", f"/samples/{sample['id']}", {"withdrawn": True, "reason": "wrong tube"})
+    is_advised(True)
+    api.set_clock(950)
+    api.post("/batches/B1/samples", time=at(950), values={"glucose": 4.0})
+    api.restart()
+    is_advised(False)
+    api.set_clock(1000)
+    api.post("/batches/B1/samples", time=at(1000), values={"glucose": 3.0})
+    measure(api, 1000)
+    is_advised(True)
+    note = api.post("/batches/B1/notes", time=at(990), amount=1, unit="mL", **FEED)
+    is_advised(True)
+    other = api.post("/models/advice", **HOLD | {"max_rate": 1})["id"]
+    changes = [
+        ("PATCH", f"/notes/{note['id']}", {"amount": 2}),
+        ("PATCH", "/batches/B1", {"conditions": {"volume_l": 4}}),
+        ("POST", "/deployments", {"model": other, "reactor": "R1", "replaces": 2}),
+        ("POST", "/deployments/3/roll-back"),
+    ]
+    for second, change in enumerate(changes, 1001):
+        api.call(*change)
+        is_advised(False)
+        measure(api, second)
+        is_advised(True)
     api.post(f"/deployments/{calibration['id']}/end")
     is_advised(False)
 
@@ -163,7 +188,9 @@ def test_doubt_of_the_probe_outlasts_a_replacement_and_a_rollback(api, model, mo
 
 
 @pytest.mark.parametrize("then", ["replaced", "scored again"])
-def test_backlog_that_was_overtaken_moves_no_advice(api, model, tmp_path, monkeypatch, then):
+def test_overtaken_backlog_moves_advice_only_if_scored_again(
+    api, model, tmp_path, monkeypatch, then
+):
     troubles = Troubles(tmp_path, monkeypatch)
     slow, _ = advising(api, model, lane="slow", time_limit_s=3600)
     troubles.set(slow, "hang")
@@ -179,10 +206,12 @@ def test_backlog_that_was_overtaken_moves_no_advice(api, model, tmp_path, monkey
     for each in old:
         result = api.get(f"/results/{each['id']}")
         assert result["predictions"]["glucose"]["quality"] == "good"
-        assert result["advice"]["feed_rate"]["reasons"] == ["a newer measurement came first"]
+        reasons = ["a newer measurement came first"] if then == "replaced" else []
+        assert result["advice"]["feed_rate"]["reasons"] == reasons
+    assert (live(api)["value"] is None) == (then == "scored again")
     with api.engine.store.read() as store:
         readings = store.states("batch/1")["follower/2"]["state"]["readings"]
-    assert [round(60 * hour) for hour, _ in readings] == ([2] if then == "replaced" else [])
+    assert [round(60 * hour) for hour, _ in readings] == ([2] if then == "replaced" else [0, 1])
 
 
 def test_batchs_own_volume_counts_in_either_unit(api, model):

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 
@@ -152,24 +150,11 @@ def test_limits_faults_and_trajectories_read_slow_values_as_they_do_fast_ones(ap
     assert {("high", True), ("tunnel", True), ("instrument_fault", True)} <= story("R1")[1]
 
 
-def test_lane_follows_the_stated_cost_and_then_the_measured_one(api, model, monkeypatch):
+def test_lane_follows_the_stated_cost(api, model, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(choosing, "MOST_STATED_S", -1)
         assert api.deploy(model, "raman-2")["settings"]["lane"] == "slow"
     deployment = api.deploy(model)
     assert "lane" not in deployment["settings"]
-    monkeypatch.setattr(choosing, "thread_time", itertools.count().__next__)
-    qualities = [api.push(n)["predictions"]["glucose"]["quality"] for n in range(4)]
-    assert qualities == ["good", "good", "good", "bad"]
-    assert api.get(f"/deployments/{deployment['id']}")["settings"]["lane"] == "slow"
     wish = {"model": deployment["model"], "instrument": "raman-1", "time_limit_s": 5}
     assert "slow lane" in api.refused(422, "POST", "/deployments", wish)
-
-
-def test_warm_up_and_single_pauses_leave_a_pls_in_the_writer(api, model, monkeypatch):
-    api.deploy(model)
-    costs = [9, 9, 0, 9, 0, 9, 0, 9, 0, 9]
-    readings = iter([each for cost in costs for each in (0, cost)])
-    monkeypatch.setattr(choosing, "thread_time", readings.__next__)
-    assert {api.push(n)["predictions"]["glucose"]["quality"] for n in range(12)} == {"good"}
-    assert next(readings, None) is None

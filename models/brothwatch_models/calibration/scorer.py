@@ -95,6 +95,14 @@ class Scorer:
         return Memory({digest: work[0].recall(*both) for (digest, work), *both in copies})
 
     @np.errstate(all="ignore")
+    def skim(self, memory: Memory, earlier: Earlier) -> None:
+        """Move a memory on past one measurement, as scoring it would."""
+        hours, spectrum, dark = earlier[0], as_spectrum(earlier[1], self.axis), as_dark(earlier[2])
+        for digest, (reader, _, _) in self._batch_work.items():
+            past = memory.pasts[digest]
+            memory.pasts[digest] = reader.advance(past, spectrum, dark, None, hours)[0]
+
+    @np.errstate(all="ignore")
     def score(
         self,
         values: ArrayLike,

@@ -113,6 +113,10 @@ class Scorer:
             memory.past = self._reader.recall(first, recent)
         return memory
 
+    def skim(self, memory: Memory, earlier: Earlier) -> None:
+        """Move a memory on past one measurement."""
+        self.score(earlier[1], earlier[2], memory)
+
     @np.errstate(all="ignore")
     def score(
         self, values: ArrayLike, dark: ArrayLike | None = None, memory: Memory | None = None

@@ -7,15 +7,16 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from brothwatch.engine.alarms.conditions import Finding, Source
 from brothwatch.engine.library import Library
 from brothwatch.engine.results import Result, Stored
-from brothwatch.engine.state import Turn
+from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment
 
 T = TypeVar("T")
 
 # A measurement that arrives is `live`, or `waiting` if a rebuild of its batch has yet to reach it.
-# A `slow` one is in the worker, which takes measurements in any order.
-Lane = Literal["live", "waiting", "rebuild", "slow"]
+# A `slow` one is in the worker, which takes measurements in any order. Before a `rebuild` scores
+# one, its models read `ahead` to it.
+Lane = Literal["live", "waiting", "rebuild", "ahead", "slow"]
 
 NO_BATCH = "no batch holds this time"
 
@@ -32,7 +33,7 @@ class Scene:
 
     store: Snapshot
     library: Library
-    prepared: dict[Hashable, Any]
+    prepared: dict[tuple[Hashable, ...], Any]
     deployment: Deployment
     names: Mapping[str, str]
     batch: Batch | None
@@ -42,14 +43,26 @@ class Scene:
     measured: Stored | None = None
     saturation: float | None = None
     turn: Turn | None = None
+    saved: dict[str, Callable[[], Any]] | None = None
 
     @property
     def stored(self) -> Stored:
         assert self.measured
         return self.measured
 
-    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something that is costly to prepare, and can be made again."""
+    def save(self, name: str, make: Callable[[], Any]) -> None:
+        """Commit a checkpoint in the batch with the output. A worker's go with its answer."""
+        assert self.batch
+        if self.turn:
+            self.turn.save_at_commit(batch_scope(self.batch), name, make)
+        else:
+            self.saved = (self.saved or {}) | {name: make}
+
+    def kept(self, key: tuple[Hashable, ...], make: Callable[[], T]) -> T:
+        """Something that is costly to prepare, and can be made again.
+
+        A key that begins with the model's id is kept for as long as that is deployed.
+        """
         if key not in self.prepared:
             if len(self.prepared) > _MOST_KEPT:  # an axis that drifts with every spectrum
                 self.prepared.clear()

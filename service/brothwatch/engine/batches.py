@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine import drift, rebuilding
+from brothwatch.engine import drift, outdating, rebuilding
 from brothwatch.engine.alarms import lifecycle
 from brothwatch.engine.alarms.coverage import close_orphans
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
 from brothwatch.engine.following import checkpoint_name
-from brothwatch.engine.slow import backlog
 from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Span
@@ -113,7 +112,7 @@ def _change(
     if old is None or _needs_rebuild(turn, old, new):
         rebuilding.rebuild(turn, new)
     elif new.is_running and old.conditions != new.conditions:
-        backlog.judge_again(turn, new.reactor)
+        outdating.on_conditions(turn, old, new)
     if old and not old.voided:
         _release_lost_time(turn, old, new)
     if old and old.ended_at is None and new.ended_at is not None:

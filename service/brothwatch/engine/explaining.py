@@ -11,6 +11,7 @@ from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Plant
 from brothwatch.engine.predicting import recall, scorer_for, usable_values
 from brothwatch.engine.results import Stored, read_results
+from brothwatch.engine.slices import at_once
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Header, Output
 from brothwatch_models.calibration import Explanation
@@ -65,8 +66,10 @@ def explain_trajectory(
     """A result's contributions against the average batch: by plain distance, or to one score."""
     header = stored.header
     deployment, batch = judged_by(store, header, deployment_id)
-    model, inputs = library.model_of(store, deployment.model, Trajectory), Inputs(deployment, plant)
-    monitor = monitor_before(store, library, model, deployment, inputs, batch, header)
+    model = library.model_of(store, deployment.model, Trajectory)
+    inputs = Inputs(deployment, plant)
+    own = (library, model, deployment, inputs, batch, header)
+    monitor = at_once(store, lambda reader: monitor_before(reader, *own))
     monitor.step(inputs.row(batch, stored, read_results(store, library, [header])[0]))
     about = {"result": header.id, "model": deployment.model, "score": score}
     return about | {"contributions": monitor.contributions(score)}

@@ -1,15 +1,15 @@
 """Models that follow a batch from its start, with a state that outlasts restarts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from brothwatch.engine.alarms.conditions import NORMAL
 from brothwatch.engine.applied import Applied, Scene
 from brothwatch.engine.inputs import Inputs
 from brothwatch.engine.library import Library
-from brothwatch.engine.results import Result, Stored
-from brothwatch.engine.state import Turn, batch_scope
+from brothwatch.engine.slices import Reader, Steps, in_slices
+from brothwatch.engine.state import batch_scope
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Header
 from brothwatch_models.trajectory import Monitor, Row, Trajectory
@@ -33,85 +33,97 @@ def read_checkpoint(store: Snapshot, deployment: Deployment, batch: Batch) -> di
 
 
 def monitor_before(
-    store: Snapshot,
+    reader: Reader,
     library: Library,
     model: Trajectory,
     deployment: Deployment,
     inputs: Inputs,
     batch: Batch,
     header: Header,
-) -> Monitor:
+) -> Steps[Monitor]:
     """A monitor that holds what stood just before a measurement, and has judged nothing."""
-    monitor = model.monitor(k=deployment.settings["k"])
-    for row in inputs.standing_rows(store, library, batch, header, max(model.max_age.values())):
+    monitor, max_age = model.monitor(k=deployment.settings["k"]), max(model.max_age.values())
+    for row in (yield from inputs.standing_rows(reader, library, batch, header, max_age)):
         monitor.hold(row)
     return monitor
+
+
+class _OneDetector(NamedTuple):
+    """Only a model of whole spectra asks, and that has one instrument."""
+
+    full_scale: float | None
+
+    def saturation(self, instrument: str) -> float | None:
+        return self.full_scale
 
 
 class Follower(ABC):
     """One deployment on one batch. Its checkpoint commits with every measurement that moves it."""
 
-    def __init__(self, deployment: Deployment, inputs: Inputs, batch: Batch) -> None:
-        self._deployment, self._inputs, self._batch = deployment, inputs, batch
-        self._scope, self._name = batch_scope(batch), checkpoint_name(deployment)
+    def __init__(self, scene: Scene) -> None:
+        assert scene.batch
+        self._deployment, self._batch, self._library = scene.deployment, scene.batch, scene.library
+        self._inputs = Inputs(scene.deployment, _OneDetector(scene.saturation))
+        self._model: Any = scene.library.model(scene.store, scene.deployment.model)
+        self._name = checkpoint_name(scene.deployment)
         self._worker: Any = None
-        self._time = batch.started_at
+        self._time = scene.batch.started_at
 
-    def take(self, turn: Turn, stored: Stored, result: Result, names: Mapping[str, str]) -> Applied:
-        header = stored.header
-        row = self._inputs.row(self._batch, stored, result)
+    @classmethod
+    def at_work(cls, scene: Scene) -> "Follower":
+        """That of the scene's deployment and batch. A worker's starts from the checkpoint."""
+        assert scene.batch
+        working = scene.turn.state.working[scene.batch.key] if scene.turn else {}
+        if scene.deployment.id not in working:
+            working[scene.deployment.id] = cls(scene)
+        own: Follower = working[scene.deployment.id]
+        return own
+
+    def take(self, scene: Scene) -> Applied:
+        header = scene.stored.header
+        row = self._inputs.row(self._batch, scene.stored, scene.result)
         if header.late:
-            return Applied(self._look_back(turn, header, row, names), NORMAL)
+            return Applied(self._look_back(scene, row), NORMAL)
         if self._worker is None:
-            self._resume(turn, header)
-        turn.save_at_commit(self._scope, self._name, self._checkpoint)
-        applied = self._step(turn, row, names)
-        if header.time < self._time:
-            # Its instrument's newest, but another is ahead. It counts from now on, and its own
-            # result tells how things stood at its time.
-            return applied._replace(body=self._look_back(turn, header, row, names))
+            self.resume(scene)
+        # Its instrument's newest, but another is ahead. It counts from now on, and its own result
+        # tells how things stood at its time.
+        stood = self._look_back(scene, row) if header.time < self._time else None
+        scene.save(self._name, self._checkpoint)
+        applied = self._step(scene, row)
+        if stood:
+            return applied._replace(body=stood)
         self._time = header.time
         return applied
 
-    def _resume(self, turn: Turn, header: Header) -> None:
-        saved = read_checkpoint(turn.store, self._deployment, self._batch)
+    def resume(self, scene: Scene) -> None:
+        if self._worker is not None or scene.stored.header.late:
+            return
+        saved = read_checkpoint(scene.store, self._deployment, self._batch)
         if saved is None:
-            self._worker = self._begin(turn, header)
+            self._worker = in_slices(scene, "begin", lambda reader: self._begin(scene, reader))
         else:
             self._time = saved["time"]
-            self._worker = self._restore(turn, saved["state"])
+            self._worker = self._restore(scene, saved["state"])
 
     def _checkpoint(self) -> dict[str, Any]:
         return {"time": self._time, "state": self._worker.state()}
 
     @abstractmethod
-    def _begin(self, turn: Turn, header: Header) -> Any:
-        """The model at work, at the first measurement that it meets in the batch."""
+    def _begin(self, scene: Scene, reader: Reader) -> Steps[Any]:
+        """The model at work, at the first measurement that it meets in the batch.
+
+        After a pause, the scene's store and turn are over.
+        """
 
     @abstractmethod
-    def _restore(self, turn: Turn, state: Mapping[str, Any]) -> Any:
+    def _restore(self, scene: Scene, state: Mapping[str, Any]) -> Any:
         """The model at work, from its checkpoint."""
 
     @abstractmethod
-    def _step(self, turn: Turn, row: Row, names: Mapping[str, str]) -> Applied:
+    def _step(self, scene: Scene, row: Row) -> Applied:
         """Move on by one row."""
 
     @abstractmethod
-    def _look_back(
-        self, turn: Turn, header: Header, row: Row, names: Mapping[str, str]
-    ) -> dict[str, Any]:
+    def _look_back(self, scene: Scene, row: Row) -> dict[str, Any]:
         """The output for a row from the past, moving nothing."""
-
-
-def follow(scene: Scene, follower: Callable[[Deployment, Inputs, Batch, Any], Follower]) -> Applied:
-    """Give the scene's measurement to its deployment's follower in the batch."""
-    turn, deployment, batch = scene.turn, scene.deployment, scene.batch
-    assert turn
-    assert batch
-    working = turn.state.working[batch.key]
-    if deployment.id not in working:
-        model = scene.library.model(scene.store, deployment.model)
-        inputs = Inputs(deployment, turn.state.plant)
-        working[deployment.id] = follower(deployment, inputs, batch, model)
-    own: Follower = working[deployment.id]
-    return own.take(turn, scene.stored, scene.result, scene.names)

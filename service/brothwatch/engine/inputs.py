@@ -1,20 +1,26 @@
 """What a trajectory or outcome model reads from a reactor's measurements."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from brothwatch.engine import results
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.library import Library
-from brothwatch.engine.plant import Plant
 from brothwatch.engine.results import Result, Stored
+from brothwatch.engine.slices import Reader, Steps
 from brothwatch.engine.values import ValueName
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Header, Span
 from brothwatch_models.trajectory import Row
+
+
+class Detectors(Protocol):
+    """The plant, or what a worker is told of it."""
+
+    def saturation(self, instrument: str, /) -> float | None: ...
 
 
 class Inputs:
@@ -29,7 +35,7 @@ class Inputs:
         The instrument of a model of whole spectra has none.
     """
 
-    def __init__(self, deployment: Deployment, plant: Plant) -> None:
+    def __init__(self, deployment: Deployment, plant: Detectors) -> None:
         self.unit: float = deployment.settings["time_unit_s"] * SECOND
         named = [ValueName(**each) for each in deployment.settings["inputs"]]
         self._count, self._plant = len(named), plant
@@ -54,37 +60,32 @@ class Inputs:
         return [self._named_row(batch, *each) for each in zip(own, read, strict=True)]
 
     def standing_rows(
-        self, store: Snapshot, library: Library, batch: Batch, header: Header, max_age: float
-    ) -> list[Row]:
+        self, reader: Reader, library: Library, batch: Batch, header: Header, max_age: float
+    ) -> Steps[list[Row]]:
         """The rows that give each named input's newest value before a measurement, oldest first."""
         start = max(batch.started_at, header.time - round(max_age * self.unit))
         rows: list[Row] = []
-        for instrument, given in self.instruments.items():
+        for instrument, given in self.instruments.items() if self._count else ():
             wanted = np.zeros(self._count, dtype=bool)
             wanted[[position for position, _ in given]] = True
             end = header.time + (instrument != header.instrument)
-            earlier = self._backwards(
-                store, library, batch, Span(batch.reactor, instrument, start, end)
-            )
-            while wanted.any() and (row := next(earlier, None)):
-                news = ~np.isnan(row.values) | (False if row.bad is None else row.bad)
-                if (news & wanted).any():
-                    rows.append(row)
-                    wanted &= ~news
+            for page in reader.pages(Span(batch.reactor, instrument, start, end), backwards=True):
+                for row in self.stored_rows(reader.store, library, batch, page):
+                    news = ~np.isnan(row.values) | (False if row.bad is None else row.bad)
+                    if (news & wanted).any():
+                        rows.append(row)
+                        wanted &= ~news
+                if not wanted.any():
+                    break
+                yield
         return sorted(rows, key=lambda row: row.time)
 
     def spectrum_at(self, store: Snapshot, library: Library, batch: Batch, time: int) -> Row | None:
         """For a model of whole spectra, the row of the measurement at a time."""
         if self._count:
             return None
-        span = Span(batch.reactor, next(iter(self.instruments)), time, time + 1)
-        return next(self._backwards(store, library, batch, span), None)
-
-    def _backwards(
-        self, store: Snapshot, library: Library, batch: Batch, span: Span
-    ) -> Iterator[Row]:
-        for page in store.walk(span, backwards=True):
-            yield from self.stored_rows(store, library, batch, page)
+        headers = store.at_times(next(iter(self.instruments)), [time])
+        return next(iter(self.stored_rows(store, library, batch, headers)), None)
 
     def _spectrum_row(self, batch: Batch, stored: Stored) -> Row:
         header = stored.header

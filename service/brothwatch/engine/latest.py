@@ -13,7 +13,7 @@ from brothwatch.engine.library import Library
 from brothwatch.engine.plant import Instrument, Reactor
 from brothwatch.engine.precedence import at_work
 from brothwatch.engine.results import Result, add_output, read_results, was_left_out
-from brothwatch.engine.slow.backlog import PENDING, STANDING, is_pending
+from brothwatch.engine.slow.backlog import PENDING, STANDING, is_pending, withheld_name
 from brothwatch.engine.state import batch_at, instrument_scope, live_header
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Header, LoopTest, StoredInstrument
@@ -21,6 +21,8 @@ from brothwatch_models.axis import Axis
 from brothwatch_models.quality import Quality, worst
 
 Given = tuple[Header, Result]
+
+_UNSCORED = "waiting for a measurement to score"
 
 
 class Newest:
@@ -259,8 +261,9 @@ def all_latest(
 
 
 def _standing_of(store: Snapshot, deployments: Sequence[Deployment]) -> dict[str, Any]:
-    """By deployment, the newest output that has come through the slow lane."""
-    return store.states(STANDING) if any(each.is_slow for each in deployments) else {}
+    """By deployment, the newest output that has come through the slow lane, and any hold."""
+    needed = any(each.is_slow or KINDS[each.kind].withheld for each in deployments)
+    return store.states(STANDING) if needed else {}
 
 
 def _live(
@@ -296,9 +299,10 @@ def _live(
         for other in sources:
             if other is not source:
                 other.doubt(output)
-        add_output(
-            answer, _withheld(output, deployment, names, answer) if kind.withheld else output
-        )
+        if kind.withheld:
+            held = _held(deployment, source, output, standing.get(withheld_name(deployment)))
+            output = _withheld(output, deployment, names, answer, held)
+        add_output(answer, output)
     return answer | {"monitored": batch is not None and answer["trajectory"] is not None}
 
 
@@ -311,7 +315,7 @@ def _live_output(
     stood: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     result = source.result if source else None
-    reasons = ["waiting for a measurement to score"] if result else []
+    reasons = [_UNSCORED] if result else []
     if source is None:
         reasons = ["its instrument has left the reactor"]
     elif needs_batch(deployment) and not (batch and result and result["batch"] == batch.id):
@@ -355,15 +359,31 @@ def _live_of_batch(
     return {part: values}
 
 
+def _held(
+    deployment: Deployment,
+    source: Newest | None,
+    output: Mapping[str, Any],
+    hold: Mapping[str, Any] | None,
+) -> list[str]:
+    """What has happened since an output's measurement that it must not outlast."""
+    if source and source.header and source.header.id <= deployment.after_measurement:
+        return [_UNSCORED]
+    times = (each["measured_at"] for each in output[KINDS[deployment.kind].part].values())
+    if hold and any(time and to_micros(parse_time(time)) <= hold["until"] for time in times):
+        return [hold["reason"]]
+    return []
+
+
 def _withheld(
     output: dict[str, Any],
     deployment: Deployment,
     names: Mapping[str, str],
     live: Mapping[str, Any],
+    held: list[str],
 ) -> dict[str, Any]:
     """An output without the values that are not `good`, or whose inputs are not."""
     variables = {each["id"]: each["variables"] for each in live["instruments"]}
-    doubts = []
+    doubts = held.copy()
     for each in deployment.settings["inputs"]:
         own = (
             variables.get(each["instrument"])

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from brothwatch.engine.errors import NotFoundError
@@ -40,11 +40,22 @@ class Recent:
 class Library:
     def __init__(self) -> None:
         self._models = Recent(16)
+        # Those that the writer scores with, once read. No other model pushes them out.
+        self.pinned: dict[str, Model | None] = {}
         self._axes = Recent(128)
         self.scorers = Recent(16)
 
+    def pin(self, model_ids: Iterable[str]) -> None:
+        self.pinned = {each: self.pinned.get(each) for each in model_ids}
+
     def model(self, store: Snapshot, model_id: str) -> Model:
-        return self._models.get(model_id, lambda: load_model(model_file(store, model_id)))
+        pinned = self.pinned
+        model = pinned.get(model_id) or self._models.get(
+            model_id, lambda: load_model(model_file(store, model_id))
+        )
+        if model_id in pinned:
+            pinned[model_id] = model
+        return model
 
     def model_of(self, store: Snapshot, model_id: str, kind: type[M]) -> M:
         model = self.model(store, model_id)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from brothwatch.engine import outdating
 from brothwatch.engine.batches import find_batch, span_of
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.errors import NotFoundError
-from brothwatch.engine.slow import backlog
 from brothwatch.engine.state import Turn, batch_at
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Note
@@ -56,10 +56,10 @@ def save_note(turn: Turn, who: str, note: Note, action: str) -> Note:
         )
     if not note.planned:
         refuse_future("a note that is not planned: its time", note.time, turn.now)
+    old = None if action == "add" else turn.store.record(Note, id=note.id)
     turn.store.change(note, action=action, who=who, at=turn.now)
     turn.emit("note", note.reactor, note_json(note, batch_of(turn, note)))
-    turn.state.note_record(note)
-    backlog.judge_again(turn, note.reactor)
+    outdating.on_record(turn, old, note)
     return note
 
 

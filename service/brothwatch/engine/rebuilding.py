@@ -6,18 +6,22 @@ measurements get no trajectory or forecast and move none of its alarms; the rebu
 in turn. Of the excursions that it finds, only those that still last at its end raise an alarm.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from time import thread_time
 from typing import Any
 
 from brothwatch.engine import drift, results, scoring
 from brothwatch.engine.alarms import coverage, lifecycle
 from brothwatch.engine.alarms.conditions import Finding, Moment, Source
 from brothwatch.engine.clock import to_text
-from brothwatch.engine.slow import backlog
+from brothwatch.engine.kinds import KINDS
+from brothwatch.engine.slow import backlog, behind
 from brothwatch.engine.state import REBUILDS, Turn, batch_at, batch_scope, instrument_scope
-from brothwatch.store.records import Batch, Span
+from brothwatch.store.records import Batch, Deployment, Span
 
 _AT_ONCE = 100
+# Expensive models end a slice early, once it has taken so much CPU time.
+_AT_LEAST, _SLICE_S = 8, 0.1
 
 
 def rebuild(turn: Turn, batch: Batch) -> None:
@@ -53,6 +57,28 @@ def takes_over(turn: Turn, source: Source, finding: Finding | None, moment: Mome
     return task is not None
 
 
+def replay(
+    turn: Turn, deployment: Deployment, source: Source, finding: Finding | None, moment: Moment
+) -> None:
+    """Take in a finding of a follower that goes through its batch after the rebuild has."""
+    assert moment.batch
+    place = behind.place_of(turn, deployment, moment.batch)
+    if place and source.scope == place["scope"]:
+        onsets = dict(place["onsets"])
+        _rehearse(turn, source, finding, moment, onsets)
+        name = behind.name_of(deployment, moment.batch)
+        turn.remember(behind.BEHIND, name, place | {"onsets": onsets})
+
+
+def end_replay(turn: Turn, name: str, deployment: Deployment, batch: Batch) -> None:
+    """A follower has come to where the rebuild ended, if it was left behind by one."""
+    place = dict(turn.scope(behind.BEHIND)[name])
+    if place.pop("until", None) is not None:
+        onsets, mark = place.pop("onsets"), lifecycle.deployment_mark(deployment)
+        turn.remember(behind.BEHIND, name, place)
+        _settle(turn, batch, onsets, lambda key: mark in key)
+
+
 def advance(turn: Turn, names: Collection[str] | None = None) -> bool:
     """Move on one of the rebuilds named, or of all. Returns whether one was waiting."""
     waiting = [each for each in turn.scope(REBUILDS).items() if names is None or each[0] in names]
@@ -77,11 +103,17 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
     page = store.headers(span, task["after"] and tuple(task["after"]), _AT_ONCE)
     own = [each for each in page if batch_at(batches, each.time) == batch]
     before, onsets = store.outputs(own), dict(task["onsets"])
-    revised = []
-    for stored in results.load(store, state.library, own):
+    revised, ready = [], set[int]()
+    after = (page[-1].time, page[-1].id) if len(page) == _AT_ONCE else None
+    began = thread_time()
+    for count, stored in enumerate(results.load(store, state.library, own)):
         header = stored.header._replace(revision=stored.header.revision + 1)
         arrival = max(header.id, batch.scored_as_of if batch else 0)
         in_force = [each for each in state.deployments[reactor] if each.was_in_force_for(arrival)]
+        spent = count >= _AT_LEAST and thread_time() - began > _SLICE_S
+        if spent or not scoring.read_ahead(turn, stored, batch, in_force, ready):
+            after = (header.time, header.id - 1)
+            break
         earlier, stored_anew = before[header.id], stored._replace(header=header)
         scored = scoring.score(turn, stored_anew, batch, in_force, "rebuild", earlier)
         if scored.outputs != {each.deployment: (each.served, each.body) for each in earlier}:
@@ -96,9 +128,8 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
         span_revised = {"from": to_text(revised[0].time), "to": to_text(revised[-1].time)}
         about = {"reactor": reactor, "batch": batch.id if batch else None, "results": len(revised)}
         turn.emit("revision", reactor, about | span_revised)
-    if len(page) == _AT_ONCE:
-        after = [page[-1].time, page[-1].id]
-        turn.remember(REBUILDS, name, task | {"after": after, "onsets": onsets})
+    if after:
+        turn.remember(REBUILDS, name, task | {"after": list(after), "onsets": onsets})
         return
     turn.remember(REBUILDS, name, None)
     if batch:
@@ -120,14 +151,34 @@ def _hand_over(turn: Turn, batch: Batch, onsets: dict[str, Any]) -> None:
     state = turn.state
     # What followed the batch for the live measurements has missed the correction.
     state.working.pop(batch.key, None)
+    if batch.is_running:
+        backlog.judge_again(turn, batch.reactor, corrected=True)
+    # A follower that has been left behind settles its own alarms, when it gets here.
+    marks = []
+    for each in state.deployments[batch.reactor]:
+        if KINDS[each.kind].follows and (place := behind.place_of(turn, each, batch)):
+            marks.append(lifecycle.deployment_mark(each))
+            own = {key: onsets.pop(key) for key in list(onsets) if marks[-1] in key}
+            newest = turn.store.newest(Span(batch.reactor, None, batch.started_at, batch.ended_at))
+            place = place | {"until": newest.time if newest else 0, "onsets": own}
+            turn.remember(behind.BEHIND, behind.name_of(each, batch), place)
+    behind.rouse(turn)
+    _settle(turn, batch, onsets, lambda key: not any(mark in key for mark in marks))
+
+
+def _settle(
+    turn: Turn, batch: Batch, onsets: dict[str, Any], concerns: Callable[[str], bool]
+) -> None:
+    """Raise what still lasts, and return the other alarms whose keys this concerns."""
+    state = turn.state
     if batch.ended_at is not None:
         if batch == state.batches[batch.reactor][-1]:
             drift.review(turn, batch)
         return
-    backlog.judge_again(turn, batch.reactor)
     for key, alarm in list(state.alarms.items()):
         if (
             alarm.scope == batch_scope(batch)
+            and concerns(key)
             and key not in onsets
             and alarm.state != "out_of_service"
         ):

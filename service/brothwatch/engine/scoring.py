@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from time import perf_counter, thread_time
 from typing import Any
 
 from brothwatch import __version__
@@ -15,7 +16,9 @@ from brothwatch.engine.deployments import save
 from brothwatch.engine.kinds import KINDS, needs_batch, no_output, serving
 from brothwatch.engine.precedence import at_work
 from brothwatch.engine.results import Result, Stored
-from brothwatch.engine.slow import backlog, choosing
+from brothwatch.engine.slices import BehindError
+from brothwatch.engine.slow import backlog, behind, choosing
+from brothwatch.engine.slow.choosing import MOST_MEASURED_S, OverrunError
 from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import StoreFailure
 from brothwatch.store.records import Batch, Deployment, Header, Output, Revision
@@ -84,12 +87,13 @@ def score(
             saturation,
             turn,
         )
-        if deployment.id in state.tried and not waiting:
+        if deployment.id in state.direct and not waiting:
             applied = attempt(scene)
-        elif aside := _in_its_lane(turn, scene, before):
-            applied, waiting = aside, waiting or aside.pending
+        elif aside := in_its_lane(turn, scene, before):
+            applied = aside
         else:
             continue
+        waiting = waiting or applied.pending
         scored.add(deployment, batch, applied)
         if state.has_slow_lane and not (applied.pending or header.late or lane == "rebuild"):
             backlog.keep_standing(turn, scene, applied)
@@ -107,15 +111,62 @@ def keep(turn: Turn, header: Header, scored: Scored) -> None:
 
 
 def attempt(scene: Scene) -> Applied:
-    """A deployment's output, in the writer. A model that fails costs nothing but its own."""
+    """A deployment's output, in the writer. A model that fails costs nothing but its own.
+
+    One that is slow is moved to the slow lane, and one that must read on is left behind.
+    """
+    turn, deployment = scene.turn, scene.deployment
+    assert turn
+    watched, moved = deployment.id in turn.state.watched, None
+    began, cpu = perf_counter(), thread_time() if watched else 0
     try:
-        return _apply(scene)
+        applied = _apply(scene)
+    except BehindError:
+        return backlog.fall_behind(turn, scene)
     except StoreFailure:
         raise
+    except OverrunError:
+        moved = choosing.moved(turn, deployment, took := perf_counter() - began)
+        applied = failure(deployment, scene.names, f"it gave no answer in {took:.0f} s")
     except Exception as error:
-        deployment = scene.deployment
         log.exception("Model %s failed on measurement %s", deployment.model, scene.stored.header.id)
-        return failure(deployment, scene.names, repr(error))
+        applied = failure(deployment, scene.names, repr(error))
+    took = perf_counter() - began
+    if not moved and (watched or took > MOST_MEASURED_S):
+        moved = choosing.after_timing(turn, deployment, thread_time() - cpu if watched else 0, took)
+    if moved:
+        save(turn, "service", moved, "change lane", "it is expensive to score")
+    return applied
+
+
+def read_ahead(
+    turn: Turn, stored: Stored, batch: Batch | None, in_force: Sequence[Deployment], done: set[int]
+) -> bool:
+    """Have the models read on toward a measurement of a rebuild. Returns whether all are there.
+
+    `done` gathers the deployments that keep up by themselves from here on.
+    """
+    header, state = stored.header, turn.state
+    behind_maybe = [e for e in in_force if needs_batch(e) and (header.late or e.id not in done)]
+    for deployment, names in at_work(behind_maybe, batch) if batch else ():
+        if deployment.is_slow or header.instrument not in deployment.settings["instruments"]:
+            continue
+        where = (deployment, names, batch, header.time)
+        saturation = state.plant.saturation(header.instrument)
+        scene = Scene(
+            turn.store, state.library, state.prepared, *where, "ahead", {}, stored, saturation, turn
+        )
+        try:
+            serving(deployment.kind).read_ahead(scene)
+        except BehindError:
+            return False
+        except StoreFailure:
+            raise
+        except Exception:
+            log.debug("Model %s fails, as its output will tell", deployment.model, exc_info=True)
+        if not header.late:
+            done.add(deployment.id)
+    return True
 
 
 def failure(deployment: Deployment, names: Mapping[str, str], cause: str) -> Applied:
@@ -124,16 +175,24 @@ def failure(deployment: Deployment, names: Mapping[str, str], cause: str) -> App
     return Applied(no_output(deployment, names, [reason]), broken)
 
 
-def _in_its_lane(turn: Turn, scene: Scene, before: Sequence[Output]) -> Applied | None:
-    deployment = scene.deployment
-    if deployment.is_slow:
+def in_its_lane(turn: Turn, scene: Scene, before: Sequence[Output] = ()) -> Applied | None:
+    """A deployment's output, or what stands in until it comes to the measurement."""
+    deployment, batch, late = scene.deployment, scene.batch, scene.stored.header.late
+    follows, rebuilt = KINDS[deployment.kind].follows, scene.lane == "rebuild"
+    if deployment.is_slow and not follows:
         return _carried_over(scene, before) or backlog.put_off(turn, scene)
     if backlog.lacks_input(scene):
-        return backlog.pending(scene)
-    applied, moved = choosing.on_trial(turn, scene, attempt)
-    if moved:
-        save(turn, "service", moved, "change lane", "it is expensive to score")
-    return applied
+        # Live, it goes on with the newest input that comes. Scored again, it waits for each.
+        waits = rebuilt and batch and not late
+        return backlog.fall_behind(turn, scene) if waits else backlog.pending(scene)
+    if batch and not (follows and scene.lane == "waiting"):
+        if deployment.is_slow:
+            return backlog.put_off(turn, scene)
+        if not late and (follows or not rebuilt) and behind.place_of(turn, deployment, batch):
+            return backlog.fall_behind(turn, scene)
+    if not (deployment.is_slow or behind.is_behind(turn, deployment)):
+        turn.state.direct.add(deployment.id)
+    return attempt(scene)
 
 
 def _carried_over(scene: Scene, before: Sequence[Output]) -> Applied | None:

@@ -50,8 +50,10 @@ class State:
         By reactor, once a model has asked: the feeds and samples of one batch.
     wake
         Tells the slow lane that a model may have work, once the transaction has committed.
-    tried, trials
-        The deployments that stay in the writer, and what measurements have cost the others.
+    direct
+        The deployments that the writer scores as measurements come, with nothing to check first.
+    watched
+        By deployment that has been slow: how often, and for how many more measurements it is timed.
     unheard
         By instrument: when its collector's silence was last looked at, and how long it was then.
     alarms
@@ -63,8 +65,9 @@ class State:
     ) -> None:
         self.wake = wake
         self.ledgers: dict[str, Ledger] = {}
-        self.tried: set[int] = set()
-        self.trials: dict[int, list[float]] = defaultdict(list)
+        self.watched: dict[int, tuple[int, int]] = {}
+        # Models made ready for an instrument. Unlike the library's, these stay while deployed.
+        self.prepared: dict[tuple[Hashable, ...], Any] = {}
         self.unheard: dict[str, tuple[int, int]] = {}
         self.plant = plant
         self.library = library
@@ -122,9 +125,12 @@ class State:
             self.deployments[deployment.reactor].append(deployment)
             if deployment.ended_at is None:
                 self.in_force[deployment.reactor].append(deployment)
-        self.has_slow_lane = any(each.is_slow for own in self.in_force.values() for each in own)
-        # Models made ready for an instrument. Unlike the library's, these stay while deployed.
-        self.prepared: dict[Hashable, Any] = {}
+        in_force = [each for own in self.in_force.values() for each in own]
+        self.has_slow_lane = any(each.is_slow for each in in_force)
+        self.direct: set[int] = set()
+        models = {each.model for each in in_force if not each.is_slow}
+        self.library.pin(models)
+        self.prepared = {key: each for key, each in self.prepared.items() if key[0] in models}
 
 
 @dataclass

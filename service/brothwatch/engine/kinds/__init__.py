@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from brothwatch.store.records import Deployment, Part
+from brothwatch.store.records import Batch, Deployment, Part
 
 if TYPE_CHECKING:
     from brothwatch.engine.applied import Applied, Scene
@@ -26,7 +26,7 @@ class Kind(NamedTuple):
         A measurement passes the lower stages first, so the higher ones can read their values.
     of_instrument
         It judges one instrument's measurements and keeps no state of its own. Its values are that
-        instrument's, other models may read them, and an expensive one runs in the slow lane.
+        instrument's, other models may read them, and the slow lane scores them in any order.
     of_batch
         It judges the running batch with its samples and feeds, always in the slow lane.
     withheld
@@ -38,6 +38,11 @@ class Kind(NamedTuple):
     of_instrument: bool = False
     of_batch: bool = False
     withheld: bool = False
+
+    @property
+    def follows(self) -> bool:
+        """It takes a batch's measurements in order, and keeps a state."""
+        return not (self.of_instrument or self.of_batch)
 
 
 KINDS = {
@@ -69,7 +74,13 @@ class Serving(Protocol):
         """Its part with nothing but `bad` values. This needs no working model."""
 
     def apply(self, scene: "Scene") -> "Applied":
-        """Its output."""
+        """Its output. Raises BehindError, with nothing moved, while it is reading its batch."""
+
+    def read_ahead(self, scene: "Scene") -> None:
+        """Only that reading. A kind that judges the batch has none."""
+
+    def objection(self, turn: "Turn", deployment: Deployment, batch: Batch) -> str | None:
+        """Of a `withheld` kind: what the batch's samples now hold against its live value."""
 
 
 @cache

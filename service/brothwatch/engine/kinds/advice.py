@@ -1,6 +1,7 @@
 """Feed advice: a rate from each measurement whose values are `good`, and none from any other."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ from brothwatch.engine.alarms.conditions import NORMAL, Finding
 from brothwatch.engine.applied import Applied, Scene
 from brothwatch.engine.binding import Binding, Wish
 from brothwatch.engine.clock import HOUR, SECOND
-from brothwatch.engine.following import Follower, follow, read_checkpoint
-from brothwatch.engine.inputs import Inputs
+from brothwatch.engine.following import Follower, read_checkpoint
 from brothwatch.engine.kinds.common import (
     blank_values,
     deployment_source,
@@ -21,8 +21,10 @@ from brothwatch.engine.kinds.common import (
 from brothwatch.engine.ledger import Ledger
 from brothwatch.engine.notes import notes_of
 from brothwatch.engine.samples.pairing import samples_of
-from brothwatch.engine.state import Turn, batch_at
-from brothwatch.store.records import Batch, Deployment, Header, Span
+from brothwatch.engine.slices import Reader, Steps
+from brothwatch.engine.state import Turn
+from brothwatch.store import Snapshot
+from brothwatch.store.records import Batch, Deployment, Span
 from brothwatch_models.advice import UNIT, Advice, Advised, Advisor
 from brothwatch_models.advice.advisor import MEMORY_H
 from brothwatch_models.advice.model import TARGET
@@ -64,7 +66,7 @@ def bind(turn: Turn, model: Advice, wish: Wish) -> Binding:
 
 
 def apply(scene: Scene) -> Applied:
-    applied = follow(scene, AdviceFollower)
+    applied = AdviceFollower.at_work(scene).take(scene)
     # The follower's finding is the advice's doubt of a probe whose values are `good`.
     source = deployment_source(scene, "withheld", "advice_withheld", "high", scene.names[TARGET])
     return Applied(
@@ -72,44 +74,71 @@ def apply(scene: Scene) -> Applied:
     )
 
 
-class AdviceFollower(Follower):
-    def __init__(self, deployment: Deployment, inputs: Inputs, batch: Batch, model: Advice) -> None:
-        super().__init__(deployment, inputs, batch)
-        self._model = model
+def read_ahead(scene: Scene) -> None:
+    AdviceFollower.at_work(scene).resume(scene)
 
-    def _begin(self, turn: Turn, header: Header) -> Advisor:
+
+def objection(turn: Turn, deployment: Deployment, batch: Batch) -> str | None:
+    turn.finish()
+    if (saved := read_checkpoint(turn.store, deployment, batch)) is None:
+        return None
+    model = turn.state.library.model_of(turn.store, deployment.model, Advice)
+    ledger = _ledger_of(turn.store, turn.state.ledgers, batch)
+    try:
+        feeds, samples = ledger.feeds(model.law.feed_density), ledger.samples(model.law.inputs)
+    except UnitError as error:
+        return str(error)
+    return Advisor(model, saved["state"]).objection(feeds, samples, ledger.volume())
+
+
+def _ledger_of(store: Snapshot, ledgers: dict[str, Ledger], batch: Batch) -> Ledger:
+    # A batch's conditions change without a rebuild.
+    if batch.reactor not in ledgers or ledgers[batch.reactor].batch != batch:
+        ledgers[batch.reactor] = Ledger(batch, [*notes_of(store, batch), *samples_of(store, batch)])
+    return ledgers[batch.reactor]
+
+
+class AdviceFollower(Follower):
+    _model: Advice
+
+    def _begin(self, scene: Scene, reader: Reader) -> Steps[Advisor]:
         """Uptake, and any doubt of the probe, rest also on what came before the deployment."""
-        handed = self._handed_over(turn, header)
+        header, handed, ledger = scene.stored.header, self._handed_over(scene), self._ledger(scene)
         advisor = Advisor(self._model, handed["state"])
         start = max(handed["time"] + 1, header.time - round(MEMORY_H * HOUR))
         span = Span(header.reactor, header.instrument, start, header.time)
-        earlier = [e for e in reversed(turn.store.last_few(span, _MOST_RECALLED)) if not e.late]
-        for row in self._inputs.stored_rows(turn.store, turn.state.library, self._batch, earlier):
-            if not self._unusable(row):
-                self._advise(turn, advisor, row)
+        first = min((e.time for e in scene.store.last_few(span, _MOST_RECALLED)), default=start)
+        for page in reader.pages(replace(span, start=first)):
+            earlier = [each for each in page if not each.late]
+            for row in self._inputs.stored_rows(reader.store, self._library, self._batch, earlier):
+                if not self._unusable(row):
+                    self._advise(ledger, advisor, row)
+            yield
         return advisor
 
-    def _handed_over(self, turn: Turn, header: Header) -> Mapping[str, Any]:
+    def _handed_over(self, scene: Scene) -> Mapping[str, Any]:
         """The checkpoint of the last advice that read the same values in this batch, if any."""
-        turn.finish()  # it may have moved in this very transaction
+        header = scene.stored.header
+        if scene.turn:
+            scene.turn.finish()  # it may have moved in this very transaction
         saved = [
-            read_checkpoint(turn.store, each, self._batch)
-            for each in turn.state.deployments[header.reactor]
-            if each.kind == "advice"
-            and each.settings["inputs"] == self._deployment.settings["inputs"]
+            read_checkpoint(scene.store, each, self._batch)
+            for each in scene.store.records(Deployment, reactor=header.reactor, kind="advice")
+            if each.settings["inputs"] == self._deployment.settings["inputs"]
             and not each.was_in_force_for(max(header.id, self._batch.scored_as_of))
         ]
         earlier = [each for each in saved if each and each["time"] < header.time]
         none = {"time": self._batch.started_at - 1, "state": None}
         return max(earlier, key=lambda each: each["time"], default=none)
 
-    def _restore(self, turn: Turn, state: Mapping[str, Any]) -> Advisor:
+    def _restore(self, scene: Scene, state: Mapping[str, Any]) -> Advisor:
         return Advisor(self._model, state)
 
-    def _step(self, turn: Turn, row: Row, names: Mapping[str, str]) -> Applied:
+    def _step(self, scene: Scene, row: Row) -> Applied:
+        names = scene.names
         if reasons := self._unusable(row):
             return Applied({"advice": blank(self._deployment, names, reasons)}, None)
-        advised = self._advise(turn, self._worker, row)
+        advised = self._advise(self._ledger(scene), self._worker, row)
         values = blank(self._deployment, names, [advised.reason] if advised.reason else [])
         if advised.rate is None:
             message = f"{names[TARGET]} is withheld: {advised.reason}"
@@ -125,10 +154,8 @@ class AdviceFollower(Follower):
         }
         return Applied({"advice": values}, NORMAL)
 
-    def _look_back(
-        self, turn: Turn, header: Header, row: Row, names: Mapping[str, str]
-    ) -> dict[str, Any]:
-        return {"advice": blank(self._deployment, names, ["a newer measurement came first"])}
+    def _look_back(self, scene: Scene, row: Row) -> dict[str, Any]:
+        return {"advice": blank(self._deployment, scene.names, ["a newer measurement came first"])}
 
     def _unusable(self, row: Row) -> list[str]:
         flags = {"bad": row.bad, "uncertain": row.uncertain, "missing": np.isnan(row.values)}
@@ -138,14 +165,12 @@ class AdviceFollower(Follower):
                 reasons.setdefault(self._model.law.inputs[at], word)
         return [f"{name} is {word}" for name, word in reasons.items()]
 
-    def _advise(self, turn: Turn, advisor: Advisor, row: Row) -> Advised:
-        law, state, own = self._model.law, turn.state, self._batch
-        # A batch's conditions change without a rebuild.
-        batch = batch_at(state.batches[own.reactor], own.started_at) or own
-        ledger = state.ledgers.get(batch.reactor)
-        if ledger is None or ledger.batch != batch:
-            notes, samples_now = notes_of(turn.store, batch), samples_of(turn.store, batch)
-            ledger = state.ledgers[batch.reactor] = Ledger(batch, [*notes, *samples_now])
+    def _ledger(self, scene: Scene) -> Ledger:
+        assert scene.batch
+        return _ledger_of(scene.store, scene.turn.state.ledgers if scene.turn else {}, scene.batch)
+
+    def _advise(self, ledger: Ledger, advisor: Advisor, row: Row) -> Advised:
+        law = self._model.law
         try:
             feeds, samples = ledger.feeds(law.feed_density), ledger.samples(law.inputs)
         except UnitError as error:

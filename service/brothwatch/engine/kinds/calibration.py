@@ -62,7 +62,7 @@ def apply(scene: Scene) -> Applied:
         )
     key = (deployment.model, header.axis, scene.saturation)
     scorer, model = scene.prepared.get(key) or scene.kept(key, lambda: _prepare(scene))
-    memory = memory_for(scene, scorer) if model.looks_back else None
+    memory = memory_for(scene, scorer, model.timed) if model.looks_back else None
     scored = scorer.score(usable_values(stored), stored.values.dark, memory, header.time / HOUR)
     doubts = doubts_of(header, model.axis.names)
     found = unaccepted_settings(model, deployment, header)
@@ -84,6 +84,12 @@ def apply(scene: Scene) -> Applied:
         message = f"model {deployment.model} is out of its range ({'; '.join(outside)})"
         finding = Finding(True, message, bool(doubts))
     return Applied({"predictions": predictions}, finding, fault)
+
+
+def read_ahead(scene: Scene) -> None:
+    key = (scene.deployment.model, scene.stored.header.axis, scene.saturation)
+    scorer, model = scene.kept(key, lambda: _prepare(scene))
+    memory_for(scene, scorer, model.timed)
 
 
 def _prepare(scene: Scene) -> tuple[Scorer, Calibration]:

@@ -1,6 +1,5 @@
 """Decompositions: scores from one measurement, and the phase that its batch has reached."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from brothwatch.engine.alarms.conditions import NORMAL, Finding
@@ -8,15 +7,12 @@ from brothwatch.engine.applied import NO_BATCH, Applied, Scene
 from brothwatch.engine.binding import Binding, Wish
 from brothwatch.engine.kinds.common import blank_values, check_axis, place, served_names
 from brothwatch.engine.predicting import (
-    counts,
     doubts_of,
     memory_for,
     unaccepted_settings,
     usable_values,
 )
-from brothwatch.engine.results import load
 from brothwatch.engine.state import Turn
-from brothwatch.store.records import Batch, Span
 from brothwatch_models.calibration.settings import settings_reason
 from brothwatch_models.decomposition.model import Decomposition
 from brothwatch_models.decomposition.parts import PHASE
@@ -48,8 +44,7 @@ def apply(scene: Scene) -> Applied:
         return Applied(
             {"scores": blank(deployment, scene.names, header.detail("reasons", []))}, None
         )
-    key = (deployment.model, header.axis, scene.saturation)
-    scorer, model = scene.kept(key, lambda: _prepare(scene))
+    scorer, model = _prepared(scene)
     reading = scorer.score(usable_values(stored), stored.values.dark, _memory(scene, scorer, model))
     if reading.scores is None:
         no_batch = scene.batch is None and model.preprocessing.looking_back
@@ -84,49 +79,18 @@ def values_of(model: Decomposition, model_id: str, reading: Reading) -> dict[str
     return values
 
 
-def _prepare(scene: Scene) -> tuple[Scorer, Decomposition]:
-    model = scene.library.model_of(scene.store, scene.deployment.model, Decomposition)
-    return model.scorer(scene.stored.axis, scene.saturation), model
+def read_ahead(scene: Scene) -> None:
+    _memory(scene, *_prepared(scene))
+
+
+def _prepared(scene: Scene) -> tuple[Scorer, Decomposition]:
+    def prepare() -> tuple[Scorer, Decomposition]:
+        model = scene.library.model_of(scene.store, scene.deployment.model, Decomposition)
+        return model.scorer(scene.stored.axis, scene.saturation), model
+
+    return scene.kept((scene.deployment.model, scene.stored.header.axis, scene.saturation), prepare)
 
 
 def _memory(scene: Scene, scorer: Scorer, model: Decomposition) -> Memory | None:
-    if not model.looks_back or scene.batch is None:
-        return None
-    if model.phases and (scene.turn is None or not counts(scene.stored.header)):
-        return _caught_up(scene, scene.batch, scorer)
-    return memory_for(scene, scorer)
-
-
-@dataclass
-class _Bookmark:
-    """A batch's memory after its measurement at `time`."""
-
-    time: int = 0
-    memory: Memory | None = None
-
-
-def _caught_up(scene: Scene, batch: Batch, scorer: Scorer) -> Memory:
-    """The memory for a measurement off the live path, such as one of an imported batch.
-
-    A phase depends on the whole batch so far, so this goes on from where the last such measurement
-    left off. A late one also looks back on other late ones, or a batch that arrives late as a whole
-    would never leave its first phase.
-    """
-    header, store = scene.stored.header, scene.store
-    key = (scene.deployment.id, batch.key, batch.started_at, header.axis, header.late)
-    mark, place = scene.kept(key, _Bookmark), (header.reactor, header.instrument)
-    # A commit that failed may have taken the bookmark's measurement with it.
-    stands = mark.time < header.time and store.last_few(Span(*place, mark.time, mark.time + 1), 1)
-    if mark.memory is None or not stands:
-        mark.time, mark.memory = batch.started_at - 1, scorer.recall((), ())
-    for page in store.walk(Span(*place, mark.time + 1, header.time)):
-        usable = [
-            each
-            for each in page
-            if each.axis == header.axis and each.quality != "bad" and not each.out_of_service
-            if header.late or not each.late
-        ]
-        for each in load(store, scene.library, usable):
-            scorer.score(usable_values(each), each.values.dark, mark.memory)
-        mark.time = page[-1].time
-    return mark.memory.copy()
+    phases = model.phases is not None
+    return memory_for(scene, scorer, phases, phases) if model.looks_back else None

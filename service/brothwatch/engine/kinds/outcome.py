@@ -6,11 +6,12 @@ from typing import Any
 from brothwatch.engine.alarms.conditions import NORMAL
 from brothwatch.engine.applied import Applied, Scene
 from brothwatch.engine.binding import Binding, Wish
-from brothwatch.engine.following import Follower, follow
-from brothwatch.engine.inputs import Inputs
+from brothwatch.engine.following import Follower
 from brothwatch.engine.kinds.common import follower_settings, served_names
+from brothwatch.engine.slices import Reader, Steps
+from brothwatch.engine.slow.backlog import is_pending
 from brothwatch.engine.state import Turn
-from brothwatch.store.records import Batch, Deployment, Header, Span
+from brothwatch.store.records import Deployment, Span
 from brothwatch_models.trajectory import Outcome, Row
 
 OPTIONS = ("names", "sources", "interval_s")
@@ -28,46 +29,49 @@ def blank(deployment: Deployment, names: Mapping[str, str], reasons: list[str]) 
 
 
 def apply(scene: Scene) -> Applied:
-    return follow(scene, OutcomeFollower)
+    return OutcomeFollower.at_work(scene).take(scene)
+
+
+def read_ahead(scene: Scene) -> None:
+    OutcomeFollower.at_work(scene).resume(scene)
 
 
 class OutcomeFollower(Follower):
-    def __init__(
-        self, deployment: Deployment, inputs: Inputs, batch: Batch, model: Outcome
-    ) -> None:
-        super().__init__(deployment, inputs, batch)
-        self._model = model
+    _model: Outcome
 
-    def _begin(self, turn: Turn, header: Header) -> Any:
+    def _begin(self, scene: Scene, reader: Reader) -> Steps[Any]:
         """A forecast rests on the whole batch, also on what came before its deployment."""
-        forecaster, store = self._model.forecaster(self._batch.conditions), turn.store
-        for page in store.pages(
-            Span(header.reactor, None, self._batch.started_at, header.time + 1)
-        ):
+        batch, header = self._batch, scene.stored.header
+        forecaster = self._model.forecaster(batch.conditions)
+        first, *others = self._inputs.instruments
+        span = Span(header.reactor, None if others else first, batch.started_at, header.time + 1)
+        for page in reader.pages(span):
             earlier = [each for each in page if each.id < header.id]
-            for row in self._inputs.stored_rows(store, turn.state.library, self._batch, earlier):
+            for row in self._inputs.stored_rows(reader.store, self._library, batch, earlier):
                 forecaster.step(row)
+            yield
         return forecaster
 
-    def _restore(self, turn: Turn, state: Mapping[str, Any]) -> Any:
+    def _restore(self, scene: Scene, state: Mapping[str, Any]) -> Any:
         return self._model.forecaster(self._batch.conditions, state)
 
-    def _step(self, turn: Turn, row: Row, names: Mapping[str, str]) -> Applied:
-        return Applied(_served_forecasts(self._worker.step(row), self._deployment, names), NORMAL)
+    def _step(self, scene: Scene, row: Row) -> Applied:
+        forecasts = self._worker.step(row)
+        return Applied(_served_forecasts(forecasts, self._deployment, scene.names), NORMAL)
 
-    def _look_back(
-        self, turn: Turn, header: Header, row: Row, names: Mapping[str, str]
-    ) -> dict[str, Any]:
+    def _look_back(self, scene: Scene, row: Row) -> dict[str, Any]:
         """The forecast that stood at the measurement's time."""
+        store, header = scene.store, scene.stored.header
         spans = (
             Span(header.reactor, each, self._batch.started_at, header.time)
             for each in self._inputs.instruments
         )
-        before = sorted(filter(None, map(turn.store.newest, spans)), key=lambda each: each.time)
-        for output in turn.store.outputs(before[-1:]).get(before[-1].id, ()) if before else ():
-            if output.deployment == self._deployment.id:
+        before = sorted(filter(None, map(store.newest, spans)), key=lambda each: each.time)
+        for output in store.outputs(before[-1:]).get(before[-1].id, ()) if before else ():
+            if output.deployment == self._deployment.id and not is_pending(output.body):
                 return dict(output.body)
-        return {"outcome": blank(self._deployment, names, ["no forecast stood at this time"])}
+        reasons = ["no forecast stood at this time"]
+        return {"outcome": blank(self._deployment, scene.names, reasons)}
 
 
 def _served_forecasts(

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from brothwatch.engine import outdating
 from brothwatch.engine.batches import find_batch
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.errors import ConflictError, NotFoundError
-from brothwatch.engine.slow import backlog
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Change, Deployment, Sample
@@ -188,8 +188,8 @@ def _holding(sample: Sample, readings: Mapping[str, Reading]) -> Sample:
 def _save(
     turn: Turn, who: str, sample: Sample, batch: Batch | None, action: str, reason: str | None
 ) -> Sample:
+    old = None if action == "add" else turn.store.record(Sample, id=sample.id)
     turn.store.change(sample, action=action, who=who, at=turn.now, reason=reason)
     turn.emit("sample", sample.reactor, sample_json(sample, batch))
-    turn.state.note_record(sample)
-    backlog.judge_again(turn, sample.reactor)
+    outdating.on_record(turn, old, sample)
     return sample

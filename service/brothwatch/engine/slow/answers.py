@@ -12,13 +12,15 @@ class Answer(NamedTuple):
     """`applied` is why the model failed, if it did.
 
     `batch` is the key and the start of the batch as the worker saw it. `time` and `result` say,
-    for a kind that judges the batch, what its output rests on and which result it joins.
+    for a kind that judges the batch, what its output rests on and which result it joins. `saved`
+    has a follower's checkpoints in the batch, by name.
     """
 
     applied: Applied | str
     batch: list[int] | None = None
     time: int | None = None
     result: int | None = None
+    saved: dict[str, Any] | None = None
 
     def to_line(self) -> bytes:
         applied: Any = self.applied

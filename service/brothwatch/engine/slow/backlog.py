@@ -1,10 +1,12 @@
 """What waits for the workers, and what they last gave. Both commit with the change that made them.
 
 A deployment's backlog is a sorted list of entries. For a kind that scores measurements an entry
-is a measurement's time and id. A kind that judges the batch has one at most: how often it has
-been asked for since it last caught up, and the batch's key.
+is a measurement's time and id, and a 1 if a follower is to take it as a late one. A kind that
+judges the batch has one at most: how often it has been asked for since it last caught up, the
+batch's key, and if there has been a correction, that count as it was then.
 """
 
+import sys
 from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
@@ -13,12 +15,14 @@ from brothwatch.engine.applied import Applied, Scene
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.kinds import KINDS, needs_batch, no_output
 from brothwatch.engine.precedence import at_work
-from brothwatch.engine.state import Turn
+from brothwatch.engine.slow import behind
+from brothwatch.engine.state import Turn, batch_at
 from brothwatch.store.records import Batch, Deployment, Header
 
 BACKLOGS, STANDING, _ASKED = "backlogs", "standing", "asked"
 LONGEST = 2000
 PENDING = "not scored yet: it waits for a model in the slow lane"
+READING = "not scored yet: the model is catching up with the batch"
 FAILED = "the model failed"
 
 Entry = list[int]
@@ -32,7 +36,7 @@ def first_reason(body: Mapping[str, Any]) -> str:
 
 
 def is_pending(body: Mapping[str, Any] | None) -> bool:
-    return bool(body and first_reason(body) == PENDING)
+    return bool(body and first_reason(body) in (PENDING, READING))
 
 
 def entries(turn: Turn, deployment: Deployment) -> list[Entry]:
@@ -44,6 +48,11 @@ def standing(turn: Turn, deployment: Deployment) -> Mapping[str, Any]:
     """A deployment's newest finished output: its `time`, `batch` key, `body` and `fault`."""
     found: Mapping[str, Any] = turn.scope(STANDING).get(str(deployment.id), {})
     return found
+
+
+def withheld_name(deployment: Deployment) -> str:
+    """Of the `reason` to withhold a deployment's live values that were measured `until` a time."""
+    return f"{deployment.id}/withheld"
 
 
 def is_outdated(turn: Turn, deployment: Deployment, time: int) -> bool:
@@ -72,20 +81,52 @@ def put_off(turn: Turn, scene: Scene) -> Applied | None:
         if scene.lane == "live" and not header.late and not lacks_input(scene):
             _ask_if_due(turn, deployment, batch, header)
         return None
-    if header.quality == "bad":
+    if KINDS[deployment.kind].follows:
+        fall_behind(turn, scene)
+    elif header.quality == "bad":
         return Applied(no_output(deployment, scene.names, header.detail("reasons", [])), None)
-    waiting, entry = entries(turn, deployment), [header.time, header.id]
-    at = bisect_left(waiting, entry)
-    if waiting[at : at + 1] != [entry]:
-        waiting.insert(at, entry)
-    del waiting[:-LONGEST]
-    _save(turn, deployment, waiting)
+    else:
+        add(turn, deployment, [[header.time, header.id]])
+        _shorten(turn, deployment)
     # A probe that the model last found at fault stays so until the model finds otherwise.
     return pending(scene)._replace(fault=standing(turn, deployment).get("fault"))
 
 
-def pending(scene: Scene) -> Applied:
-    return Applied(no_output(scene.deployment, scene.names, [PENDING]), None, pending=True)
+def add(turn: Turn, deployment: Deployment, new: list[Entry]) -> None:
+    waiting = entries(turn, deployment)
+    for entry in new:
+        at = bisect_left(waiting, entry)
+        if waiting[at : at + 1] != [entry]:
+            waiting.insert(at, entry)
+    if new:
+        _save(turn, deployment, waiting)
+
+
+def _shorten(turn: Turn, deployment: Deployment) -> None:
+    """What does not fit is found again in its batch, once there is room."""
+    waiting = entries(turn, deployment)
+    for entry in waiting[:-LONGEST]:
+        if batch := batch_at(turn.state.batches[deployment.reactor], entry[0]):
+            behind.fall_behind(turn, deployment, batch, entry)
+    del waiting[:-LONGEST]
+
+
+def waiting_in(turn: Turn, deployment: Deployment, batch: Batch, until: int) -> list[Entry]:
+    """The entries from a batch's start up to a time."""
+    waiting = entries(turn, deployment)
+    return waiting[bisect_left(waiting, [batch.started_at]) : bisect_left(waiting, [until + 1])]
+
+
+def fall_behind(turn: Turn, scene: Scene) -> Applied:
+    """Leave the scene's measurement until the deployment comes to it. Returns the stand-in."""
+    assert scene.batch
+    header = scene.stored.header
+    behind.fall_behind(turn, scene.deployment, scene.batch, [header.time, header.id], header.late)
+    return pending(scene, READING)
+
+
+def pending(scene: Scene, reason: str = PENDING) -> Applied:
+    return Applied(no_output(scene.deployment, scene.names, [reason]), None, pending=True)
 
 
 def lacks_input(scene: Scene) -> bool:
@@ -101,12 +142,15 @@ def strike_off(turn: Turn, deployment: Deployment, entry: Entry) -> None:
     turn.remember(BACKLOGS, str(deployment.id), left or None)
 
 
-def judge_again(turn: Turn, reactor: str) -> None:
-    """The running batch's samples, feeds or results have changed."""
+def judge_again(turn: Turn, reactor: str, corrected: bool = False) -> None:
+    """The running batch's samples, feeds or results have changed.
+
+    If they were `corrected`, an answer that is under way no longer counts.
+    """
     if batch := turn.state.running_batch(reactor):
         for deployment, _ in at_work(turn.state.in_force[reactor], batch):
             if KINDS[deployment.kind].of_batch:
-                _ask(turn, deployment, batch)
+                _ask(turn, deployment, batch, corrected)
 
 
 def on_inputs(turn: Turn, header: Header, batch: Batch | None, news: Mapping[str, Any]) -> None:
@@ -124,14 +168,20 @@ def forget_batch(turn: Turn, batch: Batch) -> None:
     for each in filter(needs_batch, turn.state.in_force[batch.reactor]):
         if standing(turn, each).get("batch") == batch.key:
             turn.remember(STANDING, str(each.id), None)
+    for name, _ in behind.places_in(turn, batch):
+        turn.remember(behind.BEHIND, name, None)
+    for each in turn.state.deployments[batch.reactor]:
+        if each.is_slow and KINDS[each.kind].follows:
+            for entry in waiting_in(turn, each, batch, batch.ended_at or sys.maxsize):
+                strike_off(turn, each, entry)
 
 
 def on_deployment(turn: Turn, deployment: Deployment) -> None:
     """Start a model's worker with its deployment, and let it go after the last."""
-    if deployment.ended_at is not None and standing(turn, deployment):
-        turn.remember(STANDING, str(deployment.id), None)
-    if deployment.ended_at is not None and str(deployment.id) in turn.scope(_ASKED):
-        turn.remember(_ASKED, str(deployment.id), None)
+    own = str(deployment.id)
+    for scope, name in ((STANDING, own), (STANDING, withheld_name(deployment)), (_ASKED, own)):
+        if deployment.ended_at is not None and name in turn.scope(scope):
+            turn.remember(scope, name, None)
     if deployment.is_slow:
         turn.state.wake(deployment.model)
     if KINDS[deployment.kind].of_batch:
@@ -147,9 +197,13 @@ def _ask_if_due(turn: Turn, deployment: Deployment, batch: Batch | None, header:
         _ask(turn, deployment, batch)
 
 
-def _ask(turn: Turn, deployment: Deployment, batch: Batch) -> None:
-    asked = max((count for count, _ in entries(turn, deployment)), default=0)
-    _save(turn, deployment, [[asked + 1, batch.key]])
+def _ask(turn: Turn, deployment: Deployment, batch: Batch, corrected: bool = False) -> None:
+    asked, _, *since = next(iter(entries(turn, deployment)), [0, batch.key])
+    _save(turn, deployment, [[asked + 1, batch.key, *([asked + 1] if corrected else since)]])
+
+
+def predates_correction(turn: Turn, deployment: Deployment, entry: Entry) -> bool:
+    return any(each[2:] > entry[2:] for each in entries(turn, deployment))
 
 
 def _save(turn: Turn, deployment: Deployment, waiting: list[Entry]) -> None:

@@ -1,12 +1,9 @@
 """Which deployments run in the slow lane."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
-from time import thread_time
 from typing import Any
 
-from brothwatch.engine.applied import Applied, Scene
 from brothwatch.engine.binding import Wish
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.kinds import KINDS
@@ -17,20 +14,25 @@ from brothwatch_models.model_file import Model
 
 log = logging.getLogger(__name__)
 
-# CPU seconds a measurement: as a model states them, and as the writer finds them twice in a row.
+# CPU seconds a measurement: as a model states them, and as the writer finds them.
 MOST_STATED_S, MOST_MEASURED_S = 0.002, 0.05
-TRIALS = 10
+_MOST_ON_THE_WALL_S = 1.0
+# So many measurements that cost more, each within so many of the last, move a deployment.
+STRIKES, WATCHED_FOR = 3, 100
 TIME_LIMIT_S = 60
 # Each has a process to itself, so that one that hangs holds up no other.
 MOST_MODELS = 16
 
 
+class OverrunError(BaseException):
+    """Raised within a model that has kept the writer too long. No model's handler catches it."""
+
+
 def lane_settings(turn: Turn, model: Model, wish: Wish) -> dict[str, Any]:
-    """The settings that put a deployment in its lane. Without `lane`, the writer tries it."""
+    """The settings that put a deployment in its lane. Without `lane`, the writer watches it."""
     kind, lane = KINDS[model.kind], wish.lane
-    own = "slow" if kind.of_batch else "fast"
-    if not kind.of_instrument and lane not in (None, own):
-        raise InputError(f'a {model.kind} model always runs in the {own} lane: leave out "lane"')
+    if kind.of_batch and lane == "fast":
+        raise InputError(f'a {model.kind} model always runs in the slow lane: leave out "lane"')
     if kind.of_batch or (lane is None and getattr(model, "scoring_s", 0) > MOST_STATED_S):
         lane = "slow"
     if lane != "slow" and wish.time_limit_s is not None:
@@ -50,25 +52,30 @@ def _has_room(turn: Turn, model: str, leaving: int | None) -> bool:
     return len(others) < MOST_MODELS
 
 
-def on_trial(
-    turn: Turn, scene: Scene, apply: Callable[[Scene], Applied]
-) -> tuple[Applied, Deployment | None]:
-    """Time one of a deployment's first measurements. Also returns it if it must change lanes."""
-    deployment, trials = scene.deployment, turn.state.trials
-    if "lane" in deployment.settings or not KINDS[deployment.kind].of_instrument:
-        turn.state.tried.add(deployment.id)
-        return apply(scene), None
-    began = thread_time()
-    applied = apply(scene)
-    if applied.out_of_range is None or scene.stored.header.late or scene.lane != "live":
-        return applied, None
-    costs = trials[deployment.id]
-    costs.append(thread_time() - began)
-    # The first includes getting the model ready.
-    cost = min(costs[1:][-2:]) if len(costs) > 2 else 0
-    if cost > MOST_MEASURED_S and _has_room(turn, deployment.model, None):
-        log.warning("Model %s takes %.2g s a measurement: it changes lanes", deployment.model, cost)
-        return applied, replace(deployment, settings={**deployment.settings, "lane": "slow"})
-    if len(costs) >= TRIALS:
-        turn.state.tried.add(deployment.id)
-    return applied, None
+def after_timing(
+    turn: Turn, deployment: Deployment, cpu_s: float, wall_s: float
+) -> Deployment | None:
+    """Take in what a measurement cost. Returns the deployment, changed, if it must change lanes.
+
+    The clock on the wall is cheap to read, but also runs while others have the processor. So it
+    only puts a deployment under watch, and from then on `cpu_s` is measured too.
+    """
+    if "lane" in deployment.settings:
+        return None
+    watched = turn.state.watched
+    strikes, left = watched.get(deployment.id, (0, WATCHED_FOR))
+    if cpu_s > MOST_MEASURED_S or wall_s > _MOST_ON_THE_WALL_S:
+        strikes, left = strikes + 1, WATCHED_FOR
+    watched[deployment.id] = (strikes, left - 1)
+    if strikes == STRIKES or left == 1:
+        del watched[deployment.id]
+    return moved(turn, deployment, max(cpu_s, wall_s)) if strikes == STRIKES else None
+
+
+def moved(turn: Turn, deployment: Deployment, cost_s: float) -> Deployment | None:
+    """The deployment as it would be in the slow lane, if that has room."""
+    has_room = _has_room(turn, deployment.model, None)
+    outcome = "it changes lanes" if has_room else "the slow lane is full, so it holds up the others"
+    log.warning("Model %s took %.2g s for a measurement: %s", deployment.model, cost_s, outcome)
+    settings = {**deployment.settings, "lane": "slow"}
+    return replace(deployment, settings=settings) if has_room else None

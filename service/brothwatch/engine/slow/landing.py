@@ -1,7 +1,7 @@
-"""Committing a worker's answer: a new revision of its result, the live value, alarms, an event."""
+"""Committing an output that comes later: a new revision, the live value, alarms, an event."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
 
 from brothwatch.engine import health, rebuilding, results, scoring
 from brothwatch.engine.alarms import lifecycle, limits
@@ -11,10 +11,10 @@ from brothwatch.engine.clock import to_text
 from brothwatch.engine.kinds import KINDS
 from brothwatch.engine.precedence import at_work
 from brothwatch.engine.scoring import Scored
-from brothwatch.engine.slow import backlog
+from brothwatch.engine.slow import backlog, behind
 from brothwatch.engine.slow.answers import Answer
 from brothwatch.engine.slow.backlog import Entry
-from brothwatch.engine.state import Turn, batch_at, instrument_scope
+from brothwatch.engine.state import REBUILDS, Turn, batch_at, batch_scope, instrument_scope
 from brothwatch.store.records import Batch, Deployment, Header, Output
 
 
@@ -25,15 +25,64 @@ def land(turn: Turn, deployment: Deployment, entry: Entry, answer: Answer) -> No
         batch = next((each for each in batches if each.key == entry[1]), None)
     else:
         batch = batch_at(batches, entry[0])
+    if KINDS[deployment.kind].follows and entry not in backlog.entries(turn, deployment):
+        return
     same = isinstance(answer.applied, str) or answer.batch == (
         batch and [batch.key, batch.started_at]
     )
     if same or (of_batch and batch is None):
         backlog.strike_off(turn, deployment, entry)
     if same and not of_batch:
-        _of_measurement(turn, deployment, batch, results.find_header(turn.store, entry[1]), answer)
+        row = _Row(turn, batch, results.find_header(turn.store, entry[1]))
+        if deployment.id in row.waiting:
+            for name, checkpoint in (answer.saved or {}).items():
+                assert batch
+                turn.save_at_commit(batch_scope(batch), name, partial(dict, checkpoint))
+            own = _served(deployment, row.names(deployment), answer)
+            _of_measurement(turn, deployment, row, own, late=len(entry) > 2)
     elif same and batch and batch.is_running:
-        _of_batch(turn, deployment, batch, answer)
+        rebuilt = batch_scope(batch) in turn.scope(REBUILDS)
+        if not (rebuilt or backlog.predates_correction(turn, deployment, entry)):
+            _of_batch(turn, deployment, batch, answer)
+    behind.rouse(turn)
+
+
+def make_up(turn: Turn, deployment: Deployment, batch: Batch, header: Header, late: bool) -> bool:
+    """Give a deployment that is behind its next measurement. Returns whether it may go on."""
+    row = _Row(turn, batch, header)
+    scene = row.scene(deployment, late)
+    if backlog.lacks_input(scene):
+        return True  # it is scored when that lands
+    if deployment.is_slow:
+        backlog.add(turn, deployment, [[header.time, header.id, *[1] * late]])
+        return False
+    own = scoring.attempt(scene)
+    if not own.pending:
+        _of_measurement(turn, deployment, row, own, late)
+    return not own.pending
+
+
+class _Row:
+    """A stored measurement, and by deployment the outputs that are pending on it."""
+
+    def __init__(self, turn: Turn, batch: Batch | None, header: Header) -> None:
+        self._turn, self.batch, self.header = turn, batch, header
+        self.outputs = turn.store.outputs([header])[header.id]
+        self.waiting = {e.deployment: e.body for e in self.outputs if backlog.is_pending(e.body)}
+        (self.result,) = results.read_results(turn.store, turn.state.library, [header])
+
+    def names(self, deployment: Deployment) -> Mapping[str, str]:
+        """The names that a deployment served when the measurement came."""
+        (part,) = self.waiting[deployment.id].values()
+        return {t: n for t, n in deployment.names.items() if n in part or n == "trajectory"}
+
+    def scene(self, deployment: Deployment, late: bool) -> Scene:
+        turn, state, header = self._turn, self._turn.state, self.header
+        (stored,) = results.load(turn.store, state.library, [header._replace(late=late)])
+        lane: Lane = "waiting" if rebuilding.is_ahead(turn, self.batch, header.time) else "live"
+        where = (deployment, self.names(deployment), self.batch, header.time, lane, self.result)
+        saturation = state.plant.saturation(header.instrument)
+        return Scene(turn.store, state.library, state.prepared, *where, stored, saturation, turn)
 
 
 def _of_batch(turn: Turn, deployment: Deployment, batch: Batch, answer: Answer) -> None:
@@ -54,41 +103,41 @@ def _of_batch(turn: Turn, deployment: Deployment, batch: Batch, answer: Answer) 
 
 
 def _of_measurement(
-    turn: Turn, deployment: Deployment, batch: Batch | None, header: Header, answer: Answer
+    turn: Turn, deployment: Deployment, row: _Row, own: Applied, late: bool
 ) -> None:
-    store, state = turn.store, turn.state
-    outputs = store.outputs([header])[header.id]
-    waiting = {each.deployment: each.body for each in outputs if backlog.is_pending(each.body)}
-    if deployment.id not in waiting:
-        return
+    """Commit one deployment's output, with those of the models that have waited to read it."""
+    state, batch, header, news = turn.state, row.batch, row.header, Scored({})
     # One that a newer has overtaken is scored like a late one: it moves no state and no alarm.
-    past = header.late or header.imported or _is_overtaken(turn, deployment, header)
-    (result,) = results.read_results(store, state.library, [header])
-    (stored,) = results.load(store, state.library, [header._replace(late=past)])
-    lane: Lane = "waiting" if rebuilding.is_ahead(turn, batch, header.time) else "live"
-    saturation, news = state.plant.saturation(header.instrument), Scored({})
+    past = late or header.late or header.imported
+    past = past or (
+        KINDS[deployment.kind].of_instrument and _is_overtaken(turn, deployment, header)
+    )
 
     def take(each: Deployment, applied: Applied) -> None:
         news.add(each, batch, applied)
         if each.mode == "live":
-            results.add_output(result, applied.body)
-        if not (past or backlog.is_outdated(turn, each, header.time)):
+            results.add_output(row.result, applied.body)
+        if state.has_slow_lane and not (past or backlog.is_outdated(turn, each, header.time)):
             backlog.stand(turn, each, batch, header.time, applied)
 
-    own = _served(deployment, _names(deployment, waiting[deployment.id]), answer)
-    if not (past or header.out_of_service) and deployment in state.in_force[header.reactor]:
+    counts = not (past or header.out_of_service) and deployment.ended_at is None
+    replayed = header.time <= (behind.place_of(turn, deployment, batch) or {}).get("until", -1)
+    if counts and not replayed:
         _note_fault(turn, deployment, header, own.fault)
     take(deployment, own)
-    for each in sorted(state.deployments[header.reactor], key=lambda d: KINDS[d.kind].stage):
-        if each.id in waiting and not each.is_slow:
-            where = (each, _names(each, waiting[each.id]), batch, header.time, lane, result)
-            scene = Scene(store, state.library, state.prepared, *where, stored, saturation, turn)
-            if not backlog.lacks_input(scene):
-                take(each, scoring.attempt(scene))
-    header = _revise(turn, header, batch, outputs, news)
+    for each in state.deployments[header.reactor] if KINDS[deployment.kind].of_instrument else ():
+        if each.id in row.waiting and KINDS[each.kind].follows:
+            at = [header.time, header.id]
+            if header.late or not behind.lies_ahead(turn, each, batch, at):
+                scene = row.scene(each, past)
+                if not backlog.lacks_input(scene):
+                    applied = scoring.in_its_lane(turn, scene)
+                    if applied and not applied.pending:
+                        take(each, applied)
+    header = _revise(turn, header, batch, row.outputs, news)
     moment = Moment(header.time, batch, header.id)
-    if not (past or header.out_of_service) and deployment.ended_at is None:
-        _judge(turn, news, header.reactor, header, moment)
+    if counts:
+        _judge(turn, news, header.reactor, header, moment, deployment if replayed else None)
         backlog.on_inputs(turn, header, batch, news.result)
     _tell(turn, deployment, news, moment, header)
 
@@ -101,16 +150,12 @@ def _is_overtaken(turn: Turn, deployment: Deployment, header: Header) -> bool:
     return newest is not None and header.time < newest.time
 
 
-def _names(deployment: Deployment, pending: Mapping[str, Any]) -> Mapping[str, str]:
-    """The names that a deployment served when the measurement came."""
-    (part,) = pending.values()
-    return {t: n for t, n in deployment.names.items() if n in part or n == "trajectory"}
-
-
 def _served(deployment: Deployment, names: Mapping[str, str], answer: Answer) -> Applied:
     if isinstance(answer.applied, str):
         return scoring.failure(deployment, names, answer.applied)
     ((part, values),) = answer.applied.body.items()
+    if part == "trajectory":
+        return answer.applied
     return answer.applied._replace(body={part: {name: values[name] for name in names.values()}})
 
 
@@ -133,10 +178,19 @@ def _revise(
     return header
 
 
-def _judge(turn: Turn, news: Scored, reactor: str, header: Header | None, moment: Moment) -> None:
+def _judge(
+    turn: Turn,
+    news: Scored,
+    reactor: str,
+    header: Header | None,
+    moment: Moment,
+    replaying: Deployment | None = None,
+) -> None:
     found = limits.findings(turn, reactor, header, news.result, moment.batch)
     for source, finding in (*news.findings, *found):
-        if not rebuilding.takes_over(turn, source, finding, moment):
+        if replaying:
+            rebuilding.replay(turn, replaying, source, finding, moment)
+        elif not rebuilding.takes_over(turn, source, finding, moment):
             lifecycle.judge(turn, source, finding, moment)
 
 

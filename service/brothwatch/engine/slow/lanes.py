@@ -6,21 +6,26 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from threading import get_ident
 from typing import Any
 
 import orjson
 
 from brothwatch.engine.errors import OverloadedError
+from brothwatch.engine.kinds import KINDS
 from brothwatch.engine.processes import worker_process
-from brothwatch.engine.slow import backlog
+from brothwatch.engine.slow import backlog, catching_up
 from brothwatch.engine.slow.answers import Answer
 from brothwatch.engine.slow.backlog import Entry
+from brothwatch.engine.slow.behind import BEHIND
 from brothwatch.engine.slow.choosing import TIME_LIMIT_S
 from brothwatch.engine.slow.landing import land
+from brothwatch.engine.slow.overruns import interrupt_overruns
 from brothwatch.engine.state import Turn
 from brothwatch.engine.writer import Writer
 from brothwatch.store import StoreUnavailableError
 from brothwatch.store.records import Deployment
+from brothwatch_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +35,7 @@ _START_S = 300
 # An order is about so much work, so that nothing newer waits long, and commits stay few and short.
 _ORDER_S, _LARGEST_ORDER = 0.1, 8
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30
+_LONGEST_REST_S, _RETRY_S = 0.02, 1
 
 Order = dict[str, Any]
 
@@ -40,7 +46,7 @@ class Lanes:
     def __init__(self, database: str, writer: Writer) -> None:
         self._database, self._writer = database, writer
         self._loop = asyncio.get_running_loop()
-        self._lanes: dict[str, _Lane] = {}
+        self._lanes: dict[str, _Lane | _Overseer] = {}
         self._closed = False
 
     def wake(self, model: str) -> None:
@@ -52,7 +58,11 @@ class Lanes:
         if self._closed:
             return
         if model not in self._lanes or self._lanes[model].task.done():
-            self._lanes[model] = _Lane(self._database, self._writer, model)
+            self._lanes[model] = (
+                _Overseer(self._writer)
+                if model == BEHIND
+                else _Lane(self._database, self._writer, model)
+            )
         self._lanes[model].woken.set()
 
     async def close(self) -> None:
@@ -65,7 +75,12 @@ class Lanes:
 
 
 def resume(turn: Turn) -> None:
-    """Take up the work that the service left when it stopped."""
+    """Take up the work that the service left when it stopped, and read the writer's models."""
+    for model in turn.state.library.pinned:
+        # One that cannot be read gives its reason with each measurement.
+        with suppress(InputError):
+            turn.state.library.model(turn.store, model)
+    turn.state.wake(BEHIND)
     for deployment in _needing_a_worker(turn):
         turn.state.wake(deployment.model)
 
@@ -79,11 +94,41 @@ def _needing_a_worker(turn: Turn) -> list[Deployment]:
     ]
 
 
+class _Overseer:
+    """Gives the deployments that are behind their turns, and the writer its time limit."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.woken, self._writer = asyncio.Event(), writer
+        self.task = asyncio.create_task(self._run())
+
+    async def _run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(interrupt_overruns(await self._writer.run(lambda _: get_ident())))
+            while True:
+                await self.woken.wait()
+                self.woken.clear()
+                try:
+                    await self._catch_up()
+                except Exception as error:
+                    if not isinstance(error, OverloadedError | StoreUnavailableError):
+                        log.exception("A model could not catch up with its batch")
+                    self.woken.set()
+                    await asyncio.sleep(_RETRY_S)
+
+    async def _catch_up(self) -> None:
+        """Rest as long as each slice took, so that a measurement seldom finds the writer busy."""
+        began = time.monotonic()
+        while await self._writer.run(catching_up.advance):
+            await asyncio.sleep(min(time.monotonic() - began, _LONGEST_REST_S))
+            began = time.monotonic()
+
+
 class _Lane:
     def __init__(self, database: str, writer: Writer, model: str) -> None:
         self.woken = asyncio.Event()
         self._database, self._writer, self._model = database, writer, model
         self._served_last, self._size, self._pause = 0, 1, _FIRST_PAUSE_S
+        self._went_back: set[int] = set()
         self.task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
@@ -133,7 +178,7 @@ class _Lane:
             self._pause = _FIRST_PAUSE_S
 
     def _next_order(self, turn: Turn) -> Order | None:
-        """The newest entries of the deployment whose turn it is. None once there will be none."""
+        """Some entries of the deployment whose turn it is. None once there will be none."""
         own = [each for each in _needing_a_worker(turn) if each.model == self._model]
         waiting = [each for each in own if backlog.entries(turn, each)]
         if not waiting:
@@ -142,10 +187,22 @@ class _Lane:
         self._served_last = deployment.id
         return {
             "deployment": deployment.id,
-            "entries": backlog.entries(turn, deployment)[-self._size :],
+            "entries": self._entries(turn, deployment),
             "saturation": turn.state.plant.saturation(deployment.instrument or ""),
             "time_limit_s": deployment.settings.get("time_limit_s", TIME_LIMIT_S),
         }
+
+    def _entries(self, turn: Turn, deployment: Deployment) -> list[Entry]:
+        """The newest, and every other time the oldest of those that have been overtaken."""
+        waiting = backlog.entries(turn, deployment)
+        if KINDS[deployment.kind].of_instrument:
+            old = [e for e in waiting[: self._size] if backlog.is_outdated(turn, deployment, e[0])]
+            all_old = backlog.is_outdated(turn, deployment, waiting[-1][0])
+            if old and (all_old or deployment.id not in self._went_back):
+                self._went_back.add(deployment.id)
+                return old
+            self._went_back.discard(deployment.id)
+        return waiting[-self._size :]
 
 
 async def _next_line(lines: asyncio.StreamReader, limit_s: float) -> bytes | str:

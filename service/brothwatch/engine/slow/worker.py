@@ -16,7 +16,7 @@ from typing import Any
 import orjson
 
 from brothwatch.engine import results
-from brothwatch.engine.applied import Scene
+from brothwatch.engine.applied import NO_BATCH, Scene
 from brothwatch.engine.batches import span_of
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.deployments import find_deployment
@@ -25,6 +25,7 @@ from brothwatch.engine.library import Library
 from brothwatch.engine.notes import notes_of
 from brothwatch.engine.samples.pairing import samples_of
 from brothwatch.engine.slow.answers import Answer
+from brothwatch.engine.slow.backlog import Entry
 from brothwatch.store import Database, Snapshot, StoreFailure
 from brothwatch.store.records import Batch, Deployment
 
@@ -39,12 +40,13 @@ class Bench:
 
     def __init__(self) -> None:
         self.library = Library()
-        self._prepared: dict[Hashable, Any] = {}
+        self._prepared: dict[tuple[Hashable, ...], Any] = {}
 
-    def answer(self, store: Snapshot, order: dict[str, Any], key: int) -> Answer:
-        deployment = find_deployment(store, order["deployment"])
+    def answer(self, store: Snapshot, order: dict[str, Any], entry: Entry) -> Answer:
+        deployment, (_, key, *late) = find_deployment(store, order["deployment"]), entry
         shared = (store, self.library, self._prepared, deployment, deployment.names)
-        if KINDS[deployment.kind].of_batch:
+        kind = KINDS[deployment.kind]
+        if kind.of_batch:
             batch = store.record(Batch, key=key)
             assert batch
             time, result = _newest(store, deployment, batch)
@@ -53,14 +55,19 @@ class Bench:
             header = results.find_header(store, key)
             batch, time, result = store.batch_at(header.reactor, header.time), header.time, key
             (served,) = results.read_results(store, self.library, [header])
+            header = header._replace(late=header.late or bool(late))
             (stored,) = results.load(store, self.library, [header])
             scene = Scene(*shared, batch, time, "slow", served, stored, order["saturation"])
+        if kind.follows and batch is None:
+            return Answer(NO_BATCH)
         applied = serving(deployment.kind).apply(scene)
-        if lacking := set(deployment.names.values()) - set(
-            applied.body[KINDS[deployment.kind].part]
-        ):
+        lacking = set(deployment.names.values()) - set(applied.body[kind.part])
+        if lacking and kind.part != "trajectory":
             return Answer(f"it gave no {min(lacking)}")
-        return Answer(applied, [batch.key, batch.started_at] if batch else None, time, result)
+        saved = {name: make() for name, make in (scene.saved or {}).items()}
+        return Answer(
+            applied, [batch.key, batch.started_at] if batch else None, time, result, saved
+        )
 
 
 def _newest(store: Snapshot, deployment: Deployment, batch: Batch) -> tuple[int, int | None]:
@@ -91,11 +98,11 @@ def main() -> None:
             serving(bench.library.model(store, start["model"]).kind)
         tell(b"\n")
         for order in map(orjson.loads, sys.stdin.buffer):
-            for _, key in order["entries"]:
+            for entry in order["entries"]:
                 faulthandler.dump_traceback_later(order["time_limit_s"] + _GRACE_S, exit=True)
                 try:
                     with database.read() as store:
-                        line = bench.answer(store, order, key).to_line()
+                        line = bench.answer(store, order, entry).to_line()
                 except StoreFailure:
                     line = b"\n"
                 except Exception as error:

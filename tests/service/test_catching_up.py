@@ -1,0 +1,240 @@
+"""Models that have much of their batch to read, or that turn slow. All batches are simulated."""
+
+import itertools
+import time
+from functools import cache
+
+import numpy as np
+import pytest
+
+from brothwatch.engine import scoring, slices
+from brothwatch.engine.kinds import calibration
+from brothwatch.engine.slow import backlog, catching_up, choosing, overruns
+from brothwatch_models.axis import Axis
+from brothwatch_models.model_file import dump_model, load_model
+from brothwatch_models.trajectory import BatchData, Row, fit_outcome, fit_trajectory
+from tests.models import yeast_batches
+from tests.regression import cultures
+from tests.service import test_decompositions as phases
+from tests.service import test_regression_kinds as kinds
+from tests.service.batches import HOURS, NAMES, START, begin, course, feed, process_alarms
+from tests.service.batches import trajectory_file as tags_trajectory
+from tests.service.harness import AXIS, at, model_file, spectrum
+from tests.service.lanes import settled
+from tests.service.test_advice import HOLD
+from tests.service.test_calibrations_in_batches import (  # noqa: F401
+    batch_spectra,
+    difference_model,
+    offline,
+    push,
+    served,
+)
+from tests.service.test_trajectories import hour
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """Slices of two measurements or a page, and no catching up until this is called."""
+    monkeypatch.setattr(slices, "AT_ONCE", 2)
+    advance = catching_up.advance
+    monkeypatch.setattr(catching_up, "advance", lambda _: False)
+
+    def go_on(service):
+        service.stop()
+        monkeypatch.setattr(catching_up, "advance", advance)
+        settled(service.start())
+
+    return go_on
+
+
+@cache
+def outcome_model():
+    batches = [BatchData(str(seed), HOURS, course(seed)) for seed in range(12)]
+    titers = {"titer": {each.id: each.values[:, 1].mean() for each in batches}}
+    return fit_outcome(fit_trajectory(Axis.variables(NAMES), batches), batches, titers)
+
+
+def test_outcome_on_a_running_batch_reads_it_aside_and_then_equals_the_files(service, held):
+    service.deploy(tags_trajectory(), "tags-1")
+    begin(service)
+    values = course(100)
+    feed(service, values, range(12))
+    service.deploy(dump_model(outcome_model()), "tags-1")
+    for result in feed(service, values, range(12, 15)):
+        assert result["outcome"]["titer"]["reasons"] == [backlog.READING]
+        assert result["trajectory"]["quality"] == "good"
+    assert service.get("/reactors/R1/latest")["outcome"]["titer"]["value"] is None
+    held(service)
+    (last,) = feed(service, values, [15])
+    forecaster = outcome_model().forecaster({})
+    expected = [forecaster.step(Row(*each))["titer"] for each in zip(HOURS, values, strict=True)]
+    results = service.items("/batches/B1/results")
+    found = [each["outcome"]["titer"]["value"] for each in results[12:]]
+    assert found == pytest.approx([each["value"] for each in expected[12:]])
+    assert last == results[-1]
+    service.post("/batches/B1/rescore")
+    assert service.items("/batches/B1/results") == results
+
+
+def test_phases_after_a_restart_and_in_a_late_batch(start, sqlite_url, held):
+    api, model = start(sqlite_url, yeast_batches.PLANT), yeast_batches.fitted("pca")
+    api.deploy(dump_model(model), "eem-1")
+    phases.begin(api)
+    phases.send(api, 20, slice(90))
+    api.restart()
+    assert phases.send(api, 20, slice(90, None))[-1]["scores"]["phase"]["quality"] == "bad"
+    old = 3 * phases.START
+    phases.begin(api, "old", old, ended_at=at(2 * phases.START + 60))
+    phases.send(api, 21, slice(80), old)
+    api.restart()
+    assert phases.send(api, 21, slice(80, None), old)[0]["scores"]["phase"]["quality"] == "bad"
+    held(api)
+    for name, seed in (("B1", 20), ("old", 21)):
+        results = api.items(f"/batches/{name}/results")
+        assert phases.served(model, results) == phases.off_line(model, seed)
+
+
+def test_luedeking_piret_after_a_restart(start, sqlite_url, held):
+    api, model = start(sqlite_url, kinds.PLANT), cultures.model_of("luedeking_piret")
+    api.deploy(dump_model(model), "eem-1")
+    spectra = cultures.culture(30, upkeep=cultures.RATE)[0]
+    kinds.begin(api, 0)
+    kinds.push(api, 0, spectra, slice(12))
+    api.restart()
+    assert kinds.push(api, 0, spectra, slice(12, None))[0]["predictions"]["biomass"]["q"] is None
+    held(api)
+    found = [each["predictions"]["biomass"]["value"] for each in api.items("/batches/B0/results")]
+    assert found == pytest.approx(cultures.values(cultures.scored(model, spectra)))
+
+
+def test_baseline_behind_a_long_dark_spell(api, difference_model, held):  # noqa: F811
+    api.deploy(difference_model)
+    begin(api)
+    spectra = batch_spectra(20)
+    spectra[3:8] = 0
+    push(api, spectra, range(8))
+    api.restart()
+    (first, *_) = push(api, spectra, range(8, 12))
+    assert first["predictions"]["glucose"]["reasons"] == [backlog.READING]
+    held(api)
+    assert served(api) == offline(difference_model, spectra)
+
+
+def test_trajectory_and_advice_that_join_give_what_they_would_at_once(
+    api, model, held, monkeypatch
+):
+    advice = api.post("/models/advice", **HOLD)["id"]
+    api.deploy(model)
+    begin(api)
+    for second in range(20):
+        api.push(START + second, spectrum(seed=second))
+        api.push(START + second, {"pH": 7.2, "temperature": None if second else 33}, "tags-1")
+    api.post("/deployments", model=advice, reactor="R1")
+    api.deploy(tags_trajectory(), "tags-1")
+    assert backlog.is_pending(api.push(START + 20)["advice"])
+    assert backlog.is_pending(api.push(START + 20, {"pH": 7.2}, "tags-1")["trajectory"])
+    held(api)
+    results = api.items("/batches/B1/results")
+    assert results[-2]["advice"]["feed_rate"]["quality"] == "good"
+    assert results[-1]["trajectory"]["quality"] == "good"
+    monkeypatch.setattr(slices, "AT_ONCE", 1000)
+    api.post("/batches/B1/rescore")
+    assert api.items("/batches/B1/results") == results
+
+
+def test_scored_again_a_trajectory_waits_for_every_slow_value(api, difference_model, monkeypatch):  # noqa: F811
+    scorer, hours = load_model(difference_model).scorer(AXIS), np.arange(12.0)
+
+    def predicted(seed):
+        found = scorer.score_many(batch_spectra(seed), batches=["B"] * 12)
+        return BatchData(str(seed), hours, np.array([[each["glucose"].value] for each in found]))
+
+    trajectory = dump_model(
+        fit_trajectory(Axis.variables(["glucose"]), [*map(predicted, range(12))])
+    )
+    spectra = batch_spectra(20)
+    spectra[[3, 4, 5, 9, 10, 11]] += spectrum(0.6) - spectrum(0)
+    places = {"R1": ("raman-1", "slow"), "R2": ("raman-2", "fast")}
+    monkeypatch.setattr(backlog, "LONGEST", 5)
+    for reactor, (instrument, lane) in places.items():
+        api.deploy(difference_model, instrument, lane=lane)
+        api.deploy(trajectory, instrument)
+        for number, values in enumerate(spectra):
+            api.push(START + 3600 * number, values, instrument)
+        api.post("/batches", id=reactor, reactor=reactor, started_at=at(START))
+
+    def story(reactor):
+        results = api.items(f"/batches/{reactor}/results")
+        alarms = api.items("/alarms", reactor=reactor, kind=["tunnel", "deviation"])
+        raised = sorted((each["kind"], each["time"], each["active"]) for each in alarms)
+        return [(each["predictions"], each["trajectory"]) for each in results], raised
+
+    for _ in range(2):
+        settled(api)
+        assert story("R1") == story("R2")
+        api.post("/batches/R1/rescore")
+    assert story("R2")[1]
+
+
+def costing(monkeypatch, costs):
+    """Have each application in the writer take so many seconds, by both clocks."""
+    now, apply = [0.0], scoring._apply
+
+    def costly(scene):
+        now[0] += next(costs)
+        return apply(scene)
+
+    monkeypatch.setattr(scoring, "_apply", costly)
+    for clock in ("perf_counter", "thread_time"):
+        monkeypatch.setattr(scoring, clock, lambda: now[0])
+
+
+def test_model_that_turns_slow_late_and_only_at_times_is_moved(api, model, monkeypatch):
+    monkeypatch.setattr(choosing, "WATCHED_FOR", 5)
+    deployment = api.deploy(model)
+    costs = [0.1, 0.1, 0.1, *[0] * 12, *[0.1, 0, 0] * 3, 0.1]
+    costing(monkeypatch, iter(costs))
+    results = [api.push(n)["predictions"]["glucose"] for n in range(len(costs) + 1)]
+    assert [each["quality"] for each in results] == ["good"] * len(costs) + ["bad"]
+    assert api.get(f"/deployments/{deployment['id']}")["settings"]["lane"] == "slow"
+
+
+def test_followers_that_turn_slow_go_on_in_workers_as_they_would_have(service, monkeypatch):
+    values = course(100, upset=range(9, 16))
+    for lane in (None, "fast"):
+        mode = "shadow" if lane else "live"
+        for content in (tags_trajectory(), dump_model(outcome_model())):
+            service.deploy(content, "tags-1", mode=mode, lane=lane)
+    begin(service)
+    costing(monkeypatch, itertools.repeat(0.1))
+    results = feed(service, values, [*range(6), *range(7, 16)]) + feed(service, values, [6])
+    assert [backlog.is_pending(each["trajectory"]) for each in results] == [False] * 4 + [True] * 12
+    settled(service)
+    with service.engine.store.read() as store:
+        outputs = store.outputs(store.headers_of([each["id"] for each in results]))
+    for own in outputs.values():
+        bodies = {each.deployment: each.body for each in own}
+        assert (bodies[1], bodies[2]) == (bodies[3], bodies[4])
+    assert [each["time"] for each in process_alarms(service)] == [hour(9), hour(10)]
+
+
+def test_model_that_hangs_in_the_writer_is_interrupted_and_moved(
+    start, sqlite_url, model, monkeypatch
+):
+    monkeypatch.setattr(overruns, "_LOOK_S", 0.01)
+    apply = calibration.apply
+
+    def hanging(scene):
+        while "hung" in scene.names.values():
+            time.sleep(0.001)
+        return apply(scene)
+
+    api = start(sqlite_url)
+    api.deploy(model_file(["glucose"]), names={"glucose": "hung"})
+    api.deploy(model)
+    monkeypatch.setattr(calibration, "apply", hanging)
+    monkeypatch.setattr(overruns, "LOOKS", 100)
+    first = api.push(0)["predictions"]
+    assert "gave no answer" in first["hung"]["reasons"][0]
+    assert first["glucose"]["quality"] == "good"
+    assert api.push(1)["predictions"]["hung"]["reasons"] == [backlog.PENDING]
