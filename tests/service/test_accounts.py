@@ -218,7 +218,7 @@ def test_every_call_with_every_role_and_with_none(api):
         "POST /models/{id}/predict",
     }
     assert {call.split("/")[1] for call in calls("administrator")} == {
-        *("principals", "tokens", "plant")
+        *("principals", "tokens", "plant", "retention")
     }
     assert {"POST /alarms/{id}/acknowledge", "POST /batches"} <= calls("operator")
     assert [least[f"POST /loop-tests{end}"] for end in ("", "/{id}/end")] == [

@@ -34,7 +34,8 @@ def test_every_answer_matches_its_description(api, model):
     particular = {"comparison": calibration, "promotion": calibration, "residuals": "1"}
     particular["charts"] = api.upload(dump_model(fitted("parafac")))
     description = api.get(f"{api.url}/openapi.json")
-    placed = {"instrument": "raman-1", "model": calibration}
+    queries = {"workbench": {"instrument": "raman-1", "model": calibration}}
+    queries["retention"] = {"what": "spectra", "older_than": "2y"}
     checked = 0
     for path, methods in description["paths"].items():
         assert all(each["description"] for each in methods.values()), path
@@ -44,9 +45,7 @@ def test_every_answer_matches_its_description(api, model):
             own = particular.get(path.rpartition("/")[2]) or ids.get(resource)
             url = api.url + path.replace("{id}", own or ("3" if "traj" in path else "1"))
             schema = content["application/json"]["schema"]
-            answer = api.get(
-                url, target="glucose", **(placed if methods["get"]["tags"] == ["workbench"] else {})
-            )
+            answer = api.get(url, target="glucose", **queries.get(methods["get"]["tags"][0], {}))
             jsonschema.validate(answer, schema | {"components": description["components"]})
             checked += 1
     assert checked >= 35
