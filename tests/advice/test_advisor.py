@@ -87,6 +87,14 @@ def test_advice_can_be_made_to_need_a_sample_every_so_often():
     assert [n for n, rate in enumerate(rates) if rate is None] == [4, 5, 10, 11]
 
 
+def test_reading_that_is_not_the_latest_moves_nothing():
+    advisor = Advisor(Advice.from_json(HOLD))
+    rates = [
+        advisor.step(hour, [3 + n / 99], Feeds()).rate for n, hour in enumerate([0, 1, 1, 0.5])
+    ]
+    assert (rates[2:], len(advisor.state()["readings"])) == ([None, None], 2)
+
+
 def test_yeast_gets_what_it_respires_within_limits_and_less_with_ethanol():
     def first(biomass, ethanol, **more):
         advisor = Advisor(Advice.from_json(RESPIRE | more))

@@ -38,6 +38,7 @@ class Troubles:
 
 def _work_with_troubles():
     from brothwatch.engine.slow import worker
+    from brothwatch.store import StoreUnavailableError
 
     answer = worker.Bench.answer
 
@@ -49,6 +50,9 @@ def _work_with_troubles():
             time.sleep(0.02)
         if trouble == "crash":
             os._exit(1)
+        if trouble == "outage":
+            file.unlink()
+            raise StoreUnavailableError("the connection is lost")
         if trouble == "raise":
             raise ZeroDivisionError("a fault in the model")
         os.write(1, b"a solver's chatter\n")

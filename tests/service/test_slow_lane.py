@@ -56,7 +56,7 @@ def test_hung_worker_is_ended_at_its_limit_and_another_takes_over(api, troubles)
     first = api.push(0)
     settled(api)
     assert served(api, first)["reasons"] == ["the model failed: it gave no answer in 3 s"]
-    troubles.set(slow, "")
+    troubles.set(slow, "outage")  # which is no failure of the model's
     second = api.push(1)
     settled(api)
     assert served(api, second)["quality"] == "good"

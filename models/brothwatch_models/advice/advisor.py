@@ -16,6 +16,7 @@ from brothwatch_models.arrays import FloatArray
 # Readings are kept so long, for samples whose results come late.
 MEMORY_H = 48.0
 STUCK_AFTER = 3
+OVERTAKEN = "a newer measurement came first"
 
 _IN_A_WINDOW = 48
 _YEAST_SPACING_H = 0.1
@@ -81,11 +82,13 @@ class Advisor:
         samples: Sequence[Drawn] = (),
         volume: float | None = None,
     ) -> Advised:
-        """Advise at a reading of the inputs in g/L, later than all before it.
+        """Advise at a reading of the inputs in g/L. One that is not the latest is left out.
 
         `samples` are in time order. `volume` is the batch's own at its start, in L.
         """
         law = self._law
+        if self._readings and hour <= self._readings[-1][0]:
+            return Advised(None, OVERTAKEN)
         if stuck := self._take(hour, [float(each) for each in values]):
             return Advised(None, stuck)
         against = self.objection(feeds, samples, volume, hour)

@@ -26,7 +26,7 @@ from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Batch, Deployment, Span
 from brothwatch_models.advice import UNIT, Advice, Advised, Advisor
-from brothwatch_models.advice.advisor import MEMORY_H
+from brothwatch_models.advice.advisor import MEMORY_H, OVERTAKEN
 from brothwatch_models.advice.model import TARGET
 from brothwatch_models.errors import InputError
 from brothwatch_models.samples import UnitError
@@ -155,7 +155,7 @@ class AdviceFollower(Follower):
         return Applied({"advice": values}, NORMAL)
 
     def _look_back(self, scene: Scene, row: Row) -> dict[str, Any]:
-        return {"advice": blank(self._deployment, scene.names, ["a newer measurement came first"])}
+        return {"advice": blank(self._deployment, scene.names, [OVERTAKEN])}
 
     def _unusable(self, row: Row) -> list[str]:
         flags = {"bad": row.bad, "uncertain": row.uncertain, "missing": np.isnan(row.values)}

@@ -26,7 +26,7 @@ from brothwatch.engine.notes import notes_of
 from brothwatch.engine.samples.pairing import samples_of
 from brothwatch.engine.slow.answers import Answer
 from brothwatch.engine.slow.backlog import Entry
-from brothwatch.store import Database, Snapshot, StoreFailure
+from brothwatch.store import Database, Snapshot, StoreFailure, StoreUnavailableError
 from brothwatch.store.records import Batch, Deployment
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ def main() -> None:
                 try:
                     with database.read() as store:
                         line = bench.answer(store, order, entry).to_line()
-                except StoreFailure:
+                except (StoreFailure, StoreUnavailableError):
                     line = b"\n"
                 except Exception as error:
                     log.exception("Model %s failed", start["model"])
