@@ -123,6 +123,35 @@ def test_a_day_cut_off_ends_as_if_polled_undisturbed(database, tmp_path, start, 
         assert found == expected[name], name
 
 
+def test_trajectory_that_went_on_without_a_backlog_is_worked_through_again(
+    tmp_path, sqlite_url, start, collect
+):
+    plant = COLLECTED.replace('["pH", "temperature"]\nunits = { temperature = "degC" }', '["pH"]')
+    plant = plant.replace(
+        '[[reactors]]\nid = "R2"',
+        '[[reactors.instruments]]\nid = "dcs"\ndriver = "push"\nvariables = ["temperature"]\n'
+        '[[reactors]]\nid = "R2"',
+    )
+    values, found = course(100, range(5, 16)), []
+    for database, cut_from in ((sqlite_url, None), (f"sqlite:///{tmp_path / 'cut.db'}", 2)):
+        service = start(database, plant)
+        service.post("/deployments", model=service.upload(trajectory_file()), reactor="R1")
+        service.post("/batches", id="B1", reactor="R1", started_at=at(0))
+        collector = collect(service)
+        for hour in range(12):
+            service.now = NOON + hour * 3600 * 10**6
+            if hour == cut_from:
+                collector.cut()
+            tell(collector, "tags-1", Measurement(None, Axis.variables(["pH"]), values[hour, :1]))
+            if not collector.cut_off:
+                collector.drain()
+            service.push(hour * 3600, values[hour, 1:], "dcs")
+        collector.drain()
+        collector.stop()
+        found.append([(each["kind"], each["time"]) for each in process_alarms(service)])
+    assert sorted(found[1]) == sorted(found[0]) != []
+
+
 def test_piece_whose_answer_is_lost_is_stored_once(served, collect):
     collector = collect(served)
     send, lost = collector.collector.uplink.send, []
@@ -292,6 +321,7 @@ def test_wrong_clock_is_corrected_also_across_a_step_and_a_restart(served, colle
     collector.drain()
     assert kept(served) == [(at(60 * n), "good") for n in (1, 2, 3, 4)]
     assert served.get("/batches/B1")["started_at"] == at(30)
+    eventually(lambda: "clock is 7200 s ahead" in served.get("/instruments/raman-1")["message"])
 
     collector.cut()
     collector.stop()

@@ -85,15 +85,12 @@ def test_parser_gives_items_or_a_message():
 def test_what_the_parser_lets_through_is_stored_and_can_be_read(database, start, model):
     service = start(database, COLLECTED)
     service.deploy(model)
-    statuses = {service.http.post(ROUTE, content=each).status_code for each in mutants(COUNT)}
+    statuses = {service.http.post(ROUTE, content=each).status_code for each in mutants(150)}
     assert {200, 422} <= statuses <= {200, 404, 409, 422}
     for path in ("/reactors/R1/latest", "/instruments/raman-1/gaps", "/alarms", "/batches", ROUTE):
         service.get(path)
     for each in service.items("/instruments/raman-1/results")[:20]:
         service.get(f"/measurements/{each['id']}")
-
-
-COUNT = 150
 
 
 @pytest.fixture

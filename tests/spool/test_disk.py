@@ -32,7 +32,8 @@ async def main():
     spool = Spool(Path(sys.argv[1]))
     await spool.open()
     for n in itertools.count():
-        await spool.append([Item("a", Stamp(sys.argv[2], n, 0), b"axis", bytes([n % 256]) * 30_000)])
+        body = bytes([n % 256]) * 30_000
+        await spool.append([Item("a", Stamp(sys.argv[2], n, 0), b"axis", body)])
         print(n, flush=True)
 
 asyncio.run(main())

@@ -9,7 +9,14 @@ from functools import partial
 from brothwatch.collector.settings import CollectorSettings
 from brothwatch.collector.timekeeping import Timekeeper, estimate
 from brothwatch.collector.uplink import Uplink
-from brothwatch.engine.clock import Clock, parse_time, system_clock, to_micros
+from brothwatch.engine.clock import (
+    CLOCK_TOLERANCE,
+    SECOND,
+    Clock,
+    parse_time,
+    system_clock,
+    to_micros,
+)
 from brothwatch.spool.disk import Spool, SpoolError
 from brothwatch.spool.forwarding import Forwarder, new_run
 from brothwatch.spool.items import Reminder, Told, pack
@@ -48,6 +55,10 @@ class Collector:
         self.forwarder.run = new_run()
 
     async def _send(self, piece: Piece) -> None:
+        if abs(offset := self._time.offset or 0) > CLOCK_TOLERANCE:
+            error = {"clock_error_s": -round(offset / SECOND)}
+            standings = {n: each.model_copy(update=error) for n, each in piece.standings.items()}
+            piece = piece._replace(standings=standings)
         tries: list[tuple[int, str]] = []
         theirs = await self.uplink.send(
             piece, lambda: tries.append((self._time.now(), self.forwarder.run))

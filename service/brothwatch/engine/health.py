@@ -42,6 +42,11 @@ def driver_report(instrument: Instrument, checkpoints: Mapping[str, Any]) -> dic
             f"its spool has set aside {counted(refused, 'item')} that could not be stored: "
             "`brothwatch spool show` says why"
         )
+    if error := standing.get("clock_error_s"):
+        trouble = trouble or (
+            f"its collector's clock is {abs(error)} s {'ahead' if error > 0 else 'behind'}, and so "
+            "are the times of files made there: set that clock"
+        )
     if trouble and (report is None or report["health"] == "normal"):
         return {"health": "maintenance_required", "message": trouble}
     return report

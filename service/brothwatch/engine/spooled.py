@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from brothwatch.engine import gaps, health
+from brothwatch.engine import gaps, health, rebuilding
 from brothwatch.engine.alarms.instruments import on_tick, on_unreadable
 from brothwatch.engine.batch_tag import follow_tag
+from brothwatch.engine.clock import CLOCK_TOLERANCE
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.ingest import Delivery, ingest
 from brothwatch.engine.plant import Instrument, Plant
-from brothwatch.engine.state import Turn, instrument_scope
+from brothwatch.engine.state import Turn, batch_at, instrument_scope
 from brothwatch.spool.items import (
     BatchTag,
     Missed,
@@ -91,6 +92,8 @@ def take_piece(turn: Turn, arrival: Arrival) -> Counter[str]:
     for name, standing in piece.standings.items() if arrival.own else ():
         left = standing.model_copy(update={"waiting": max(standing.waiting - sent[name], 0)})
         health.set_standing(turn, instruments[name], left)
+        if not left.waiting:
+            _mend_batches(turn, instruments[name])
     return sent
 
 
@@ -109,6 +112,7 @@ def _take_items(turn: Turn, arrival: Arrival) -> None:
     deliveries: list[Delivery] = []
     sender = piece.items and (arrival.collector or piece.items[0].stamp.run)
     rivals = {n: _rival_until(turn, n, None if piece.again else sender) for n in piece.standings}
+    passed = {name: _others_until(turn, name) - CLOCK_TOLERANCE for name in piece.standings}
     before = {name: turn.newest(name) for name in piece.standings}
     for (name, stamp, _, _), told in zip(piece.items, arrival.told, strict=True):
         run = f"{stamp.run}/{stamp.number}" if piece.again else stamp.run
@@ -120,6 +124,8 @@ def _take_items(turn: Turn, arrival: Arrival) -> None:
         if isinstance(told, Measurement):
             told = _doubted(told) if piece.timing.guessed and told.time is None else told
             told = replace(told, backlog=True) if overtaken else told
+            if not overtaken and at < passed[name]:
+                _note_passed(turn, instrument, at)
             deliveries.append(Delivery(instrument, [told], at, polled=True))
             continue
         if not isinstance(told, Reminder):
@@ -151,6 +157,30 @@ def _rival_until(turn: Turn, instrument: str, sender: Any) -> int:
     if newest is None or turn.scope(_scope(instrument)).get("newest") == [sender, newest.id]:
         return 0
     return newest.received_at
+
+
+def _others_until(turn: Turn, instrument: str) -> int:
+    """How far the models that read this instrument and others have got with those others."""
+    reactor = turn.state.plant.instruments[instrument].reactor
+    inputs = [each.settings["instruments"] for each in turn.state.in_force[reactor]]
+    others = {name for names in inputs if instrument in names for name in names} - {instrument}
+    return max((newest.received_at for newest in map(turn.newest, others) if newest), default=0)
+
+
+def _note_passed(turn: Turn, instrument: Instrument, at: int) -> None:
+    batch = batch_at(turn.state.batches[instrument.reactor], at)
+    noted = turn.scope(_scope(instrument.id)).get("passed", [])
+    if batch and batch.key not in noted:
+        turn.remember(_scope(instrument.id), "passed", [*noted, batch.key])
+
+
+def _mend_batches(turn: Turn, instrument: Instrument) -> None:
+    """Once a backlog is in, go again through the batches whose models went on without it."""
+    if noted := turn.scope(_scope(instrument.id)).get("passed"):
+        turn.remember(_scope(instrument.id), "passed", None)
+        for batch in turn.state.batches[instrument.reactor]:
+            if batch.key in noted:
+                rebuilding.rebuild(turn, batch)
 
 
 def _doubted(measurement: Measurement) -> Measurement:

@@ -34,11 +34,14 @@ class Standing(Strict):
         Items that have been set aside.
     trouble : str or None
         Why the spool takes nothing more.
+    clock_error_s : int
+        How far a collector's clock is ahead of the service's, if by more than a minute.
     """
 
     waiting: _Count = 0
     refused: _Count = 0
     trouble: Text | None = None
+    clock_error_s: Annotated[int, Field(gt=-(2**40), lt=2**40)] = 0
 
 
 class Timing(Strict):

@@ -42,6 +42,7 @@ class Spool(Document):
     waiting: int = shown(0, about="Measurements of a backlog that have yet to be stored.")
     refused: int = shown(0, about="Items that could not be stored, and are set aside.")
     trouble: str | None = shown(None, about="Why the spool takes nothing more.")
+    clock_error_s: int = shown(0, about="A collector's clock less the service's, if over a minute.")
 
 
 class Instrument(Aged):
