@@ -64,7 +64,7 @@ collector = "lab"
 
 async def polling(folder, spectra):
     """Milliseconds for a polled spectrum: straight to the writer, by the sink, and into a spool."""
-    instrument, counter = Instrument("raman", "R", AXIS), iter(range(10**9))
+    instrument, counter = Instrument("raman", "R", AXIS, collector="none"), iter(range(10**9))
     plant, began = Plant((Reactor("R", (instrument,)),)), system_clock() - DAY * MINUTE
     spool, run = Spool(folder / "alone.spool"), new_run()
     await spool.open()

@@ -87,9 +87,10 @@ def admit_polled(
         return _untimed_repeat(turn, measurement, newest) or New(measurement, fallback)
 
     stamp = to_micros(measurement.time)
-    if repeated := _repeated(turn, measurement, turn.store.stamped(instrument, stamp)):
+    if repeated := _repeated(turn, measurement, _stamped(turn, instrument, stamp)):
         return repeated
     if stamp > received_at + CLOCK_TOLERANCE:
+        turn.state.last_stamp[instrument] = max(turn.state.last_stamp[instrument], stamp)
         fault = f"is {(stamp - received_at) / SECOND:.0f} s ahead"
     elif stamp < _EARLIEST_PLAUSIBLE:
         fault = "has not been set"
@@ -113,6 +114,15 @@ def _around(turn: Turn, instrument: str, time: int, counter: int | None) -> list
     before = turn.store.last_few(Span(instrument=instrument, end=time), _NEIGHBOURS)
     after = turn.store.headers(Span(instrument=instrument, start=time), None, _NEIGHBOURS)
     return [each for each in (*before, *after) if each.counter == counter]
+
+
+def _stamped(turn: Turn, instrument: str, stamp: int) -> list[Header]:
+    """The measurements that may have had this stamp. One later than all before needs no query."""
+    last_stamp = turn.state.last_stamp
+    if instrument not in last_stamp:
+        last_stamp[instrument] = turn.store.last_stamp(instrument) or -1
+    is_new = stamp > max(turn.last_time(instrument), last_stamp[instrument])
+    return [] if is_new else turn.store.stamped(instrument, stamp)
 
 
 def _free_time(turn: Turn, instrument: str, time: int) -> int:

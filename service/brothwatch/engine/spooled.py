@@ -126,16 +126,23 @@ def _take_items(turn: Turn, arrival: Arrival) -> None:
             told = replace(told, backlog=True) if overtaken else told
             if not overtaken and at < passed[name]:
                 _note_passed(turn, instrument, at)
+            elif "passed" in turn.scope(_scope(name)):  # before a new one can raise their alarms
+                _flush(turn, deliveries)
+                _mend_batches(turn, instrument)
             deliveries.append(Delivery(instrument, [told], at, polled=True))
             continue
         if not isinstance(told, Reminder):
-            ingest(turn, deliveries)
-            deliveries = []
+            _flush(turn, deliveries)
         _act(turn, instrument, told, at, offset, overtaken)
-    ingest(turn, deliveries)
+    _flush(turn, deliveries)
     for name, old in before.items():
         if (newest := turn.newest(name)) and newest is not old:
             turn.remember(_scope(name), "newest", [sender, newest.id])
+
+
+def _flush(turn: Turn, deliveries: list[Delivery]) -> None:
+    ingest(turn, deliveries)
+    deliveries.clear()
 
 
 def _scope(instrument: str) -> str:

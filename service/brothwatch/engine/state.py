@@ -42,6 +42,8 @@ class State:
 
     newest, last_time
         By instrument: its live measurement, and the latest time that it has, imports included.
+    last_stamp
+        By instrument: no stamp of its own clock that was set aside is later.
     checkpoints
         By scope, then name.
     working
@@ -77,6 +79,7 @@ class State:
         self.alarm_settings = store.records(AlarmSetting)
         self.newest: dict[str, Header | None] = {}
         self.last_time: dict[str, int] = {}
+        self.last_stamp: dict[str, int] = {}
         self.stored_axes: set[str] = set()
         self.checkpoints: dict[str, dict[str, Any]] = {}
         self.working: dict[int, dict[Hashable, Any]] = defaultdict(dict)

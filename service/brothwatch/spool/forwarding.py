@@ -239,7 +239,9 @@ class Forwarder:
             await self._take(Piece({name: self._standing(name, items) for name in names}, items))
         finally:
             fitting = len(items) * _PIECE_S / max(_now() - began, 1e-3)
-            self._most = max(1, min(int(fitting), MOST_ITEMS))
+            self._most = min(max(int(fitting), 1), MOST_ITEMS)
+        # Most of that time may be spent whatever the size, and then single items never catch up.
+        self._most = max(self._most, MOST_ITEMS // 10)
 
     async def _take(self, piece: Piece) -> None:
         await self._destination.take(piece)

@@ -331,6 +331,12 @@ class Snapshot:
         either = query.where(_m.time == time).union_all(query.where(_m.instrument_time == time))
         return self._headers(either)
 
+    def last_stamp(self, instrument: str) -> int | None:
+        """The latest of the instrument's own stamps that could not be used as a time."""
+        stamped = (_m.instrument == instrument, _m.instrument_time.is_not(None))
+        latest: int | None = self._rows(select(func.max(_m.instrument_time)).where(*stamped))[0][0]
+        return latest
+
     def axes_in(self, span: Span) -> list[str]:
         """In the order of their first use."""
         # To group them, SQLite would sort the whole span in memory.
