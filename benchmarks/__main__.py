@@ -29,6 +29,7 @@ NAMES = (
     "opcua",
     "scada",
     "instruments",
+    "spool",
     "importing",
     "trajectory_public",
     "trajectory_raman",
