@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field, SecretStr, StrictBool, model_validator
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, StrictBool, model_validator
 from starlette.exceptions import HTTPException
 
 from brothwatch.api import cookies
@@ -36,7 +36,18 @@ from brothwatch_models.errors import InputError
 router = APIRouter(tags=["accounts"])
 
 SHORTEST_PASSWORD = 12
-Secret = Annotated[SecretStr, Field(description="Never shown or logged.")]
+
+
+def _is_text(secret: SecretStr) -> SecretStr:
+    """JSON can carry half of a surrogate pair, which is no character and cannot be hashed."""
+    try:
+        secret.get_secret_value().encode()
+    except UnicodeEncodeError:
+        raise ValueError("it holds a broken character: send valid Unicode") from None
+    return secret
+
+
+Secret = Annotated[SecretStr, AfterValidator(_is_text), Field(description="Never shown or logged.")]
 
 
 class SignIn(BaseModel):
