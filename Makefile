@@ -11,10 +11,11 @@ test: lint $(if $(shell command -v npm),$(NODE_CLIENT)/node_modules)
 	$(BIN)/python -m compileall -q service drivers models migrations
 	OMP_NUM_THREADS=1 tests/with-postgres $(BIN)/pytest -n 2 --dist worksteal -q
 
+# Types are checked as for Windows, so that whatever needs POSIX is an error.
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.benchmarks

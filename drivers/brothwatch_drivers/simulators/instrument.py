@@ -146,8 +146,8 @@ def serial_port(
         return TcpPort(serve, host, port)
     if via != "pty":
         raise InputError(f"a serial instrument cannot be served via {via!r}: use tcp or pty")
-    if sys.platform == "win32":
-        raise InputError("Windows has no pseudo-terminals: use tcp")
-    from brothwatch_drivers.simulators._pty import PtyPort
+    if sys.platform != "win32":
+        from brothwatch_drivers.simulators._pty import PtyPort
 
-    return PtyPort(serve)
+        return PtyPort(serve)
+    raise InputError("Windows has no pseudo-terminals: use tcp")
