@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brothwatch.engine.clock import CLOCK_TOLERANCE, SECOND, refuse_future, to_micros, to_text
+from brothwatch.engine.deleted import digest_of
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.state import Turn
 from brothwatch.store.records import Header, Span, Values
@@ -56,7 +57,7 @@ def admit_pushed(
         if isinstance(earlier, New):
             same = _equal(measurement, Values(earlier.measurement.values, earlier.measurement.dark))
         elif header := known.get(time):
-            same = _repeats(measurement, header, values[header.id])
+            same = _repeats(measurement, header, values.get(header.id))
             admitted[time] = header
         else:
             same = True
@@ -160,11 +161,17 @@ def _repeated(turn: Turn, measurement: Measurement, candidates: Sequence[Header]
     # A clock that has stopped stamps thousands alike; only the last few can come round again.
     candidates = sorted(candidates)[-64:]
     stored = turn.store.values([each.id for each in candidates])
-    return next((each for each in candidates if _repeats(measurement, each, stored[each.id])), None)
+    return next(
+        (each for each in candidates if _repeats(measurement, each, stored.get(each.id))), None
+    )
 
 
-def _repeats(measurement: Measurement, header: Header, values: Values) -> bool:
-    return header.axis == measurement.axis.digest and _equal(measurement, values)
+def _repeats(measurement: Measurement, header: Header, values: Values | None) -> bool:
+    if header.axis != measurement.axis.digest:
+        return False
+    if values is None:
+        return digest_of(measurement) == header.deleted.get("spectra")
+    return _equal(measurement, values)
 
 
 def _equal(measurement: Measurement, other: Values) -> bool:

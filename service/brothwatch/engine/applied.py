@@ -19,6 +19,7 @@ T = TypeVar("T")
 Lane = Literal["live", "waiting", "rebuild", "ahead", "slow"]
 
 NO_BATCH = "no batch holds this time"
+REBUILDING = "the batch is being rebuilt after a correction"
 
 _MOST_KEPT = 500
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine import drift, outdating, rebuilding
+from brothwatch.engine import deleted, drift, outdating, rebuilding
 from brothwatch.engine.alarms import lifecycle
 from brothwatch.engine.alarms.coverage import close_orphans
 from brothwatch.engine.clock import refuse_future, to_text
@@ -91,6 +91,7 @@ def amend(
 def rescore(turn: Turn, who: str, batch_id: str, models: str | None) -> Batch:
     """Score a batch again: by the deployments that met it, by the current ones, or as before."""
     batch = find_batch(turn.store, batch_id)
+    deleted.refuse_rescoring(turn.store, span_of(batch))
     if models is not None:
         as_of = turn.state.last_measurement + 1 if models == "current" else 0
         batch = replace(batch, scored_as_of=as_of)
@@ -104,6 +105,9 @@ def _change(
     turn: Turn, who: str, old: Batch | None, new: Batch, action: str, reason: str | None = None
 ) -> Batch:
     _check(turn, new)
+    if old is None or (span_of(old), old.product) != (span_of(new), new.product):
+        for each in filter(None, (old, new)):
+            deleted.refuse_rescoring(turn.store, span_of(each))
     _save(turn, who, new, action, reason)
     if old and old.id != new.id:
         lifecycle.rename_batch(turn, old.id, new.id)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from brothwatch.engine import deleted
 from brothwatch.engine.clock import HOUR
 from brothwatch.engine.deployments import find_deployment
 from brothwatch.engine.errors import NotFoundError
@@ -94,6 +95,7 @@ def judged_by(
 
 def _outputs(store: Snapshot, header: Header, deployment_id: int | None) -> list[Output]:
     """The live outputs of a measurement, or that of one deployment."""
+    deleted.require([header], "results")
     return [
         output
         for output in store.outputs([header])[header.id]

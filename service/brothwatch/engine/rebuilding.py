@@ -27,6 +27,7 @@ _AT_LEAST, _SLICE_S = 8, 0.1
 def rebuild(turn: Turn, batch: Batch) -> None:
     """Start a batch's state anew, from its first measurement."""
     turn.forget(batch_scope(batch))
+    turn.store.note_anew(batch)
     turn.state.working.pop(batch.key, None)
     backlog.forget_batch(turn, batch)
     turn.remember(REBUILDS, batch_scope(batch), None)
@@ -105,7 +106,7 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
     before, onsets = store.outputs(own), dict(task["onsets"])
     revised, ready = [], set[int]()
     after = (page[-1].time, page[-1].id) if len(page) == _AT_ONCE else None
-    began = thread_time()
+    began, passed = thread_time(), []
     for count, stored in enumerate(results.load(store, state.library, own)):
         header = stored.header._replace(revision=stored.header.revision + 1)
         arrival = max(header.id, batch.scored_as_of if batch else 0)
@@ -116,7 +117,9 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
             break
         earlier, stored_anew = before[header.id], stored._replace(header=header)
         scored = scoring.score(turn, stored_anew, batch, in_force, "rebuild", earlier)
-        if scored.outputs != {each.deployment: (each.served, each.body) for each in earlier}:
+        differs = scored.outputs != {each.deployment: (each.served, each.body) for each in earlier}
+        passed.append((header if differs else stored.header, differs))
+        if differs:
             scoring.keep(turn, header, scored)
             store.advance_revision(header)
             revised += [] if header.imported else [header]
@@ -124,6 +127,7 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
         for source, finding in scored.findings:
             if batch and source.scope == batch_scope(batch):
                 _rehearse(turn, source, finding, moment, onsets)
+    store.note_rescorings("rebuild", passed)
     if revised:
         span_revised = {"from": to_text(revised[0].time), "to": to_text(revised[-1].time)}
         about = {"reactor": reactor, "batch": batch.id if batch else None, "results": len(revised)}

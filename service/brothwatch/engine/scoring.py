@@ -11,7 +11,7 @@ from brothwatch.engine import results
 from brothwatch.engine.alarms import limits
 from brothwatch.engine.alarms.conditions import Finding, Source
 from brothwatch.engine.alarms.lifecycle import deployment_mark
-from brothwatch.engine.applied import NO_BATCH, Applied, Lane, Scene
+from brothwatch.engine.applied import NO_BATCH, REBUILDING, Applied, Lane, Scene
 from brothwatch.engine.deployments import save
 from brothwatch.engine.kinds import KINDS, needs_batch, no_output, serving
 from brothwatch.engine.precedence import at_work
@@ -120,7 +120,7 @@ def attempt(scene: Scene) -> Applied:
     watched, moved = deployment.id in turn.state.watched, None
     began, cpu = perf_counter(), thread_time() if watched else 0
     try:
-        applied = _apply(scene)
+        applied = output_of(scene)
     except BehindError:
         return backlog.fall_behind(turn, scene)
     except StoreFailure:
@@ -204,10 +204,10 @@ def _carried_over(scene: Scene, before: Sequence[Output]) -> Applied | None:
     return None if undone or set(part) != set(scene.names.values()) else Applied(dict(body), None)
 
 
-def _apply(scene: Scene) -> Applied:
+def output_of(scene: Scene) -> Applied:
     deployment, batch = scene.deployment, scene.batch
     if (batch is None or scene.lane == "waiting") and not KINDS[deployment.kind].of_instrument:
-        reason = "the batch is being rebuilt after a correction" if batch else NO_BATCH
+        reason = REBUILDING if batch else NO_BATCH
         return Applied(no_output(deployment, scene.names, [reason]), None)
     return serving(deployment.kind).apply(scene)
 

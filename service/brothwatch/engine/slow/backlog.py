@@ -39,6 +39,12 @@ def is_pending(body: Mapping[str, Any] | None) -> bool:
     return bool(body and first_reason(body) in (PENDING, READING))
 
 
+def names_in(deployment: Deployment, body: Mapping[str, Any]) -> Mapping[str, str]:
+    """The names that a deployment serves in one of its outputs."""
+    (part,) = body.values()
+    return {t: n for t, n in deployment.names.items() if n in part or n == "trajectory"}
+
+
 def entries(turn: Turn, deployment: Deployment) -> list[Entry]:
     waiting: list[Entry] = turn.scope(BACKLOGS).get(str(deployment.id), [])
     return waiting

@@ -39,7 +39,7 @@ def land(turn: Turn, deployment: Deployment, entry: Entry, answer: Answer) -> No
                 assert batch
                 turn.save_at_commit(batch_scope(batch), name, partial(dict, checkpoint))
             own = _served(deployment, row.names(deployment), answer)
-            _of_measurement(turn, deployment, row, own, late=len(entry) > 2)
+            _of_measurement(turn, deployment, row, own, len(entry) > 2, answer.seen)
     elif same and batch and batch.is_running:
         rebuilt = batch_scope(batch) in turn.scope(REBUILDS)
         if not (rebuilt or backlog.predates_correction(turn, deployment, entry)):
@@ -73,8 +73,7 @@ class _Row:
 
     def names(self, deployment: Deployment) -> Mapping[str, str]:
         """The names that a deployment served when the measurement came."""
-        (part,) = self.waiting[deployment.id].values()
-        return {t: n for t, n in deployment.names.items() if n in part or n == "trajectory"}
+        return backlog.names_in(deployment, self.waiting[deployment.id])
 
     def scene(self, deployment: Deployment, late: bool) -> Scene:
         turn, state, header = self._turn, self._turn.state, self.header
@@ -97,13 +96,19 @@ def _of_batch(turn: Turn, deployment: Deployment, batch: Batch, answer: Answer) 
     backlog.stand(turn, deployment, batch, time, applied)
     if header:
         header = _revise(turn, header, batch, turn.store.outputs([header])[header.id], news)
+        turn.store.note_rescorings("landing", [(header, True)], seen=answer.seen)
     moment = Moment(time, batch, header and header.id)
     _judge(turn, news, deployment.reactor, None, moment)
     _tell(turn, deployment, news, moment, header)
 
 
 def _of_measurement(
-    turn: Turn, deployment: Deployment, row: _Row, own: Applied, late: bool
+    turn: Turn,
+    deployment: Deployment,
+    row: _Row,
+    own: Applied,
+    late: bool,
+    seen: list[int] | None = None,
 ) -> None:
     """Commit one deployment's output, with those of the models that have waited to read it."""
     state, batch, header, news = turn.state, row.batch, row.header, Scored({})
@@ -135,6 +140,8 @@ def _of_measurement(
                     if applied and not applied.pending:
                         take(each, applied)
     header = _revise(turn, header, batch, row.outputs, news)
+    as_late = [each for each in news.outputs if (late if each == deployment.id else past)]
+    turn.store.note_rescorings("landing", [(header, True)], seen=seen, late=as_late)
     moment = Moment(header.time, batch, header.id)
     if counts:
         _judge(turn, news, header.reactor, header, moment, deployment if replayed else None)

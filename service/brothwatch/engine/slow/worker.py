@@ -49,7 +49,7 @@ class Bench:
         if kind.of_batch:
             batch = store.record(Batch, key=key)
             assert batch
-            time, result = _newest(store, deployment, batch)
+            time, result = newest_read(store, deployment, batch)
             scene = Scene(*shared, batch, time, "slow", {})
         else:
             header = results.find_header(store, key)
@@ -70,7 +70,7 @@ class Bench:
         )
 
 
-def _newest(store: Snapshot, deployment: Deployment, batch: Batch) -> tuple[int, int | None]:
+def newest_read(store: Snapshot, deployment: Deployment, batch: Batch) -> tuple[int, int | None]:
     """The time of the newest thing that a deployment reads in a batch, and a result of then."""
     span, instruments = span_of(batch), deployment.settings["instruments"]
     headers = [store.newest(replace(span, instrument=each)) for each in instruments or [None]]
@@ -102,7 +102,8 @@ def main() -> None:
                 faulthandler.dump_traceback_later(order["time_limit_s"] + _GRACE_S, exit=True)
                 try:
                     with database.read() as store:
-                        line = bench.answer(store, order, entry).to_line()
+                        made = bench.answer(store, order, entry)
+                        line = made._replace(seen=list(store.place())).to_line()
                 except (StoreFailure, StoreUnavailableError):
                     line = b"\n"
                 except Exception as error:

@@ -1,0 +1,1 @@
+"""Recomputing stored results from their measurements and models, without changing anything."""
