@@ -31,6 +31,7 @@ NAMES = (
     "instruments",
     "spool",
     "importing",
+    "verifying",
     "trajectory_public",
     "trajectory_raman",
     "trajectory_drift",

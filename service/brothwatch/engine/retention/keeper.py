@@ -6,7 +6,7 @@ Three checkpoints outlast a restart: the wish that was `asked` once, the deletio
 
 import asyncio
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from brothwatch.engine.engine import Engine
 
 _AT_ONCE = {"spectra": 100, "results": 200, "events": 2000}
+_BEGINNING = [-(2**62), 0]
 
 
 class Keeper:
@@ -184,8 +185,15 @@ def _begin(wish: Wish, part: Part, who: str, reason: str, warrant: Any, turn: Tu
         return
     if span.reactor:
         now = dict(choosing.stretches(store, span.reactor, wish.before))
-        if span not in now or now[span] != batch or Guard(store, wish).why_kept(span, batch):
+        guard = Guard(store, wish)
+        if span not in now or now[span] != batch or guard.why_kept(span, batch):
             return
+        first = deleting.chosen(store, guard.choice(span, part.last), _BEGINNING, 1)
+        if not first:
+            return
+        if batch is None:
+            # No wider than its measurements, since no batch can be put there afterwards.
+            span = replace(span, start=first[0].time, end=(store.newest(span) or first[0]).time + 1)
     deletion = Deletion(
         id=store.last_id("deletions") + 1,
         at=turn.now,
@@ -200,7 +208,7 @@ def _begin(wish: Wish, part: Part, who: str, reason: str, warrant: Any, turn: Tu
     )
     store.change(deletion, action="delete", who=who, at=turn.now, reason=reason)
     task = {"deletion": deletion.id, "wish": list(wish), "batch": batch and batch.key}
-    turn.remember(SCOPE, "under way", task | {"after": [-(2**62), 0]})
+    turn.remember(SCOPE, "under way", task | {"after": _BEGINNING})
 
 
 def _advance(turn: Turn) -> bool:

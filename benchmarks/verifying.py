@@ -1,0 +1,97 @@
+"""Recomputing results, and deleting old spectra while measurements arrive.
+
+    python -m benchmarks.verifying
+
+Simulated Raman spectra of 3326 points pass a calibration of four targets and a trajectory of its
+predictions. `verify --all` runs as a command, on a database and on one ten times its size.
+"""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.scoring import history
+from benchmarks.service import CLIENTS, START, brothwatch
+from benchmarks.trajectory_ingest import trajectories
+from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
+from brothwatch_models.calibration import calibrate
+from brothwatch_models.model_file import dump_model
+from brothwatch_models.recipe import DEFAULT_RECIPE
+
+EACH = 400
+
+
+def verify(path):
+    command = [sys.executable, "-m", "brothwatch", "verify", "--all", "--json", "--database", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        found = json.load(process.stdout)
+        _, _, usage = os.wait4(process.pid, 0)
+    assert found["outcome"] == "verified", found
+    count, seconds = found["results"]["verified"], usage.ru_utime + usage.ru_stime
+    print(f"verify, {count} results: {seconds:.1f} CPU s, {usage.ru_maxrss / 1024:.0f} MB at most")
+    return count, seconds
+
+
+def pushes(service, until):
+    """The median, 99th percentile and longest of one client's waits, in ms."""
+    waits, route = [], "/instruments/raman-0/measurements?dtype=float32"
+    content = simulate_batch(1).spectra[0].astype("<f4").tobytes()
+    while not until(len(waits)):
+        began = time.perf_counter()
+        service.post(route, content=content, headers={"Content-Type": "application/octet-stream"})
+        waits.append(1000 * (time.perf_counter() - began))
+    return "median {:.1f}, 99 % {:.1f}, longest {:.0f} ms".format(
+        *np.percentile(waits, [50, 99, 100])
+    )
+
+
+def main():
+    spectra, references, groups = history()
+    calibration = calibrate(AXIS, spectra, references, groups=groups, recipe=DEFAULT_RECIPE)
+    with brothwatch(simulate_batch(100).spectra.round(2)) as service:
+        path = Path(psutil.Process(service.process.pid).cwd(), "brothwatch.db")
+        service.interval = timedelta(minutes=30)
+        for model in (calibration, trajectories(calibration)["of predictions"]):
+            service.deploy(dump_model(model))
+        for n in range(CLIENTS):
+            start = {"id": f"B{n}", "reactor": f"R{n}", "started_at": START.isoformat()}
+            service.post("/batches", json=start)
+        service.ingest("binary", EACH * CLIENTS // 10)
+        few = verify(path)
+        service.ingest("binary", EACH * CLIENTS * 9 // 10)
+        many = verify(path)
+        print(f"verify: {(many[0] - few[0]) / (many[1] - few[1]):.0f} further results a second")
+
+        ended = START + 2 * EACH * service.interval
+        for n in range(CLIENTS):
+            service.post(f"/batches/B{n}/end", json={"ended_at": ended.isoformat()})
+        with closing(sqlite3.connect(path, timeout=60)) as database, database:
+            # As if they had come when they were measured, and their alarms were dealt with.
+            database.execute("UPDATE measurements SET received_at = time")
+            database.execute("UPDATE alarms SET state = 'normal'")
+        print("a push alone:", pushes(service, lambda count: count == 500))
+        wish = {"what": "spectra", "before": ended.isoformat()}
+        began = time.perf_counter()
+        shown = service.http.get("/retention/preview", params=wish).json()
+        print(f"preview of {shown['count']} spectra: {time.perf_counter() - began:.2f} s")
+        began = time.perf_counter()
+        service.post("/retention/deletions", json=wish | {"at_most": shown["count"], "reason": "-"})
+        waits = pushes(
+            service,
+            lambda n: n % 50 == 49 and not service.http.get("/retention").json()["deleting"],
+        )
+        print(f"deleting: {shown['count'] / (time.perf_counter() - began):.0f} spectra a second")
+        print("a push meanwhile:", waits)
+
+
+if __name__ == "__main__":
+    main()
