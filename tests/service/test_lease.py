@@ -68,6 +68,24 @@ def test_commit_checks_the_epoch_of_a_holder_that_knows_nothing(postgres_url, op
     assert events(postgres_url) == []
 
 
+def test_commit_that_hangs_holds_up_no_other_thread_and_is_not_taken_for_done(
+    postgres_url, line, opened
+):
+    def cut_once_committed():
+        eventually(lambda: events(postgres_url))
+        line.cut()
+
+    store, cutting = opened(line.url), threading.Thread(target=cut_once_committed)
+    with pytest.raises(StoreUnavailableError), store.write() as transaction:  # noqa: PT012
+        transaction.add_event(Event(1, None, "{}"))
+        transaction.flush()
+        line.lose_answers()
+        cutting.start()
+    cutting.join()
+    add_event(store, 2)
+    assert events(postgres_url) == [1, 2]
+
+
 def test_check_of_the_epoch_shares_the_message_of_the_commit(postgres_url, opened, tmp_path):
     store = opened(postgres_url)
     driver = store._writer.connection.dbapi_connection.pgconn

@@ -27,7 +27,7 @@ SIGN_OF_LIFE_S = 2.0
 _STARTING_LOOK_S = 0.05
 _EVICTION_S = 2.0
 _RELEASE_S = 3.0
-_NO_TRANSACTION = 0  # libpq's PQTRANS_IDLE
+_NO_TRANSACTION, _DONE = 0, 1  # libpq's PQTRANS_IDLE and PGRES_COMMAND_OK
 
 
 class InUseError(InputError):
@@ -166,9 +166,17 @@ class SharedLease(Lease):
 
     def before_commit(self, writer: Connection, epoch: int) -> None:
         # This commits too. The driver then finds no transaction open, and sends nothing more.
+        # Straight through libpq, since the layers above it would cost more than the check.
         driver: Any = writer.connection.dbapi_connection
-        if driver.pgconn.transaction_status != _NO_TRANSACTION:
-            writer.exec_driver_sql(lease_sql.checked_commit(epoch))
+        if driver.pgconn.transaction_status == _NO_TRANSACTION:
+            return
+        try:
+            outcome = driver.pgconn.exec_(lease_sql.checked_commit(epoch).encode())
+            if outcome.status != _DONE:
+                raise driver.OperationalError(outcome.get_error_message())
+        except driver.OperationalError as error:
+            writer.invalidate()
+            raise exc.OperationalError(None, None, error) from None
 
     def close(self) -> None:
         self._closing.set()
