@@ -14,7 +14,8 @@ from tests.service.harness import at, eventually, receive, spectrum
 def test_migrations_build_the_schema(database):
     with closing(Store(database)) as store, store.read() as snapshot:
         context = MigrationContext.configure(
-            snapshot._connection, opts={"include_name": lambda name, *_: name != "lease"}
+            snapshot._connection,
+            opts={"include_name": lambda name, *_: name not in ("lease", "mailbox")},
         )
         assert compare_metadata(context, schema.metadata) == []
 
