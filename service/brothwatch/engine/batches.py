@@ -96,7 +96,7 @@ def rescore(turn: Turn, who: str, batch_id: str, models: str | None) -> Batch:
         as_of = turn.state.last_measurement + 1 if models == "current" else 0
         batch = replace(batch, scored_as_of=as_of)
     turn.store.change(batch, action="rescore", who=who, at=turn.now)
-    turn.state.load_batches(turn.store)
+    turn.state.load_batches(turn.store, batch.reactor)
     rebuilding.rebuild(turn, batch)
     return batch
 
@@ -180,6 +180,6 @@ def _check(turn: Turn, batch: Batch) -> None:
 
 def _save(turn: Turn, who: str, batch: Batch, action: str, reason: str | None) -> None:
     turn.store.change(batch, action=action, who=who, at=turn.now, reason=reason)
-    turn.state.load_batches(turn.store)
+    turn.state.load_batches(turn.store, batch.reactor)
     turn.state.working.pop(batch.key, None)
     turn.emit("batch", batch.reactor, batch_json(batch))

@@ -84,6 +84,7 @@ class State:
         self.checkpoints: dict[str, dict[str, Any]] = {}
         self.working: dict[int, dict[Hashable, Any]] = defaultdict(dict)
         self.instruments = {each.id: each for each in store.records(StoredInstrument)}
+        self.batches: dict[str, list[Batch]] = defaultdict(list)
         self.load_batches(store)
         self.load_deployments(store)
         self.load_limits(store)
@@ -116,9 +117,11 @@ class State:
             if limit.removed_at is None:
                 self.limits[limit.reactor].append(limit)
 
-    def load_batches(self, store: Snapshot) -> None:
-        self.batches: dict[str, list[Batch]] = defaultdict(list)
-        for batch in sorted(store.records(Batch, voided=False), key=_started_at):
+    def load_batches(self, store: Snapshot, reactor: str | None = None) -> None:
+        """Those of one reactor anew, or else of all at first."""
+        if reactor is not None:
+            self.batches[reactor] = []
+        for batch in sorted(store.records(Batch, reactor=reactor, voided=False), key=_started_at):
             self.batches[batch.reactor].append(batch)
 
     def load_deployments(self, store: Snapshot) -> None:
