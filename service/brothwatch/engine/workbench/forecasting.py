@@ -5,6 +5,8 @@ import binascii
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from brothwatch.engine import deleted
+from brothwatch.engine.batches import span_of
 from brothwatch.engine.cultures import composition_of, live_values, run_of
 from brothwatch.engine.references import choose_batches
 from brothwatch.engine.workbench.order import Order
@@ -22,6 +24,8 @@ def forecast(order: Order) -> Callable[[], Model]:
     runs = []
     for done, batch in enumerate(batches):
         order.reading(done / len(batches))
+        for page in store.pages(span_of(batch)) if wish["instruments"] else ():
+            deleted.require(page, "results")
         live = live_values(store, order.library, batch, wish["instruments"] or [], lambda _: True)
         runs.append(run_of(store, batch, live))
     return lambda: fit_forecast(
