@@ -64,10 +64,10 @@ def network(method="minimum_uptake"):
 
 
 @cache
-def simulate(seed, noise=0.01):
+def simulate(seed, noise=0.01, rescue=0.0):
     """A row a day, with that day's feed, and the hour at which asparagine falls to 0.3 mmol/L.
 
-    Alanine follows nothing that is measured.
+    Alanine follows nothing that is measured. `rescue` is mmol of asparagine, added on day 7.
     """
     rng = np.random.default_rng(seed)
     fastest, middle = rng.normal(0.033, 0.0015), rng.normal(110, 4)
@@ -84,6 +84,7 @@ def simulate(seed, noise=0.01):
             left = 1 - DRAWN_ML / 1000 / litres
             amounts = {n: left * a + FEED.get(n, 0) * added / 1000 for n, a in amounts.items()}
             cells, litres = cells * left, litres * left + added / 1000
+        amounts["asparagine"] += rescue * (tick == 7 * 240)
         growth = fastest / (1 + np.exp((hour - middle) / 14))
         rates = {"glucose": -0.015 - growth, "lactate": 0.002 + growth, "titer": making}
         rates |= {"glutamine": -0.001 - 0.2 * growth, "alanine": whim}

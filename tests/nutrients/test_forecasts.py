@@ -11,7 +11,9 @@ import pytest
 from brothwatch_models.errors import InputError
 from brothwatch_models.model_file import dump_model, load_model
 from brothwatch_models.process.nutrients import Feed, Forecaster, fit_forecast
+from brothwatch_models.process.nutrients.runs import Series
 from brothwatch_models.process.nutrients.sigmoid import Course, Points, Sigmoid
+from brothwatch_models.process.nutrients.validation import Trial, Trials
 from tests.cli.test_trajectory import run
 from tests.nutrients import cultures
 from tests.nutrients.cultures import fitted, rows_of, run_of, simulate
@@ -68,6 +70,39 @@ def test_depletion_is_foreseen_and_a_planned_feed_puts_it_off():
     assert (saved["depletes"], saved["depletion_h"]) == (False, None)
 
 
+def test_cells_take_up_a_feed_of_what_the_fitted_batches_had_run_out_of():
+    batch, rows = run_of(21), simulate(21, 0, rescue=1.5)[0]
+    feeds = sorted([*batch.feeds, Feed(168.0, 1.0, {"asparagine": 1500})], key=lambda f: f.time)
+    found = forecast(replace(batch, feeds=feeds), 168, "asparagine")
+    for row in rows[8:]:
+        at = found["ahead"]["time"].index(row["time"])
+        assert found["ahead"]["value"][at] == pytest.approx(row["asparagine"], abs=0.15)
+    runs_out = np.interp(-0.3, [-r["asparagine"] for r in rows[10:]], [240, 264, 288])
+    assert 168 + found["depletion_h"] == pytest.approx(runs_out, abs=10)
+    assert "later uptake is extrapolated" in found["reasons"][0]
+    assert forecast(batch, 168, "asparagine")["quality"] == "good"
+
+
+def test_forecasts_of_nothing_left_do_not_narrow_the_interval():
+    trials = Trials()
+    for index in range(4):
+        trials.forecasts["leucine", True] += [Trial(index, 0, 1, 0, 0, 0, 1)] * 50
+        trials.forecasts["leucine", True] += [Trial(index, 0, 1, 2, 2.5, 0, 1)]
+    assert trials.figures("leucine", True, 0.3).width == 0.5
+
+
+def test_the_order_of_the_batches_is_nothing():
+    runs = list(map(run_of, range(3)))
+    assert dump_model(fit_forecast(runs[::-1])) == dump_model(fit_forecast(runs))
+
+
+def test_a_far_time_moves_no_depletion_and_planned_samples_do_not_move_now():
+    assert forecast(run_of(20), 96, times=[2000])["depletion_h"] is None
+    plan = ("time", "feed", "sample_volume")
+    rows = [r if r["time"] <= 96 else {key: r[key] for key in plan} for r in rows_of(20)]
+    assert run_of(20, rows).end == 96
+
+
 def test_nothing_later_than_now_is_read_but_the_feeds():
     rows = [r if r["time"] <= 96 else {"time": r["time"], "feed": r["feed"]} for r in rows_of(20)]
     assert forecast(run_of(20, rows), 96) == forecast(run_of(20), 96)
@@ -84,7 +119,17 @@ def test_what_cannot_be_trusted_says_why():
     assert forecast(whole, 96)["quality"] == "good"
     no_glucose = replace(whole, series={k: v for k, v in whole.series.items() if k != "glucose"})
     unconfirmed = replace(whole, feeds=[each._replace(planned=True) for each in whole.feeds])
+    unfed = replace(
+        whole,
+        feeds=[],
+        series=whole.series | {"volume": Series(*np.array([[0, 96], [1e3, 1.2e3]]))},
+    )
+    times, vcd = whole.series["vcd"]
+    tenfold = replace(whole, series=whole.series | {"vcd": Series(times, 10 * vcd)})
     for value, words in [
+        (forecast(unfed, 96), "more than the feeds explain"),
+        (forecast(tenfold, 96), "vcd is well outside"),
+        (forecast(whole, 96, times=[400]), "ended by 288 h"),
         (forecast(whole, 96, "alanine"), "validates poorly"),
         (forecast(whole, 24), "too few days"),
         (forecast(whole.until(60), 110), "62 h old"),

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from brothwatch.cli.forecast_tables import Columns, read_runs, read_solutions
 from brothwatch.cli.trajectory_table import Layout
+from brothwatch_drivers.formats import read_table
 from brothwatch_drivers.formats.content import Content
 from brothwatch_drivers.formats.networks import read_network
 from brothwatch_models.errors import InputError
@@ -41,11 +42,27 @@ def test_constant_rates_are_found_whatever_is_fed_and_drawn(days):
     assert ledger.measured("leucine").values == pytest.approx([rate] * 3, rel=1e-4)
 
 
+def test_a_volume_that_is_known_only_at_harvest_is_run_backwards():
+    values = {"vcd": [(0, 1), (48, 2)], "volume": [(48, 1900)], "sample_volume": [(24, 100)]}
+    feeds = [Feed(12.0, 500, {}), Feed(36.0, 500, {})]
+    assert Ledger(Run.of("B", values, feeds)).totals() == pytest.approx([1, 1.5, 1.5 * 19 / 14])
+
+
+@pytest.mark.parametrize("column", ["L-Lysine HCl", "Lysin"])
+def test_an_amino_acid_that_a_feed_holds_under_another_name_is_not_lost(tmp_path, column):
+    (path := tmp_path / "feeds.csv").write_text(f"solution,Leu,{column},Zinc\nA,3,4,5")
+    with pytest.raises(InputError, match=f"is '{column}' lysine"):
+        read_solutions([read_table(path)], Columns({}, [], "mM"))
+    named = read_solutions([read_table(path)], Columns({"lysine": column}, [], "mM"))
+    assert named == {"a": {"leucine": 3, "lysine": 4}}
+    assert read_solutions([read_table(path)], Columns({}, [column], "mM")) == {"a": {"leucine": 3}}
+
+
 def test_rates_of_the_public_runs_agree_with_those_derived_with_them(data):
     folder = data / "cho-fedbatch"
-    known = read_solutions([folder / "medium_and_feed_mM.csv"], "mM")
     columns = Columns({"volume": "volume_at_sample_ml"}, ["sheet_total_volume_ml"], "mM")
-    files = [folder / "daily_process.csv", folder / "metabolites_mM.csv"]
+    known = read_solutions([read_table(folder / "medium_and_feed_mM.csv")], columns)
+    files = [read_table(folder / each) for each in ("daily_process.csv", "metabolites_mM.csv")]
     runs = read_runs(files, known | {"base": {}, "glucose feed": {}}, Layout(*[None] * 7), columns)
     derived = pd.read_csv(folder / "derived_rates_pmol_per_cell_day.csv").query("day_from > 0")
     for code in ("leu", "ser", "ala", "asn"):

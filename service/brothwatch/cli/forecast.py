@@ -181,13 +181,16 @@ def _read(
     ignore: list[str] | None,
     unit: str | None,
 ) -> tuple[list["Run"], "Solutions"]:
-    from brothwatch.cli.forecast_tables import Columns, read_runs, read_solutions
+    from brothwatch.cli.forecast_tables import Columns, check_named, read_runs, read_solutions
     from brothwatch.cli.trajectory_table import Layout
+    from brothwatch_drivers.formats import read_table
     from brothwatch_drivers.formats.names import assignments
 
-    known = read_solutions(solutions or (), unit)
     columns = Columns(assignments("--column", named or ()), ignore or (), unit)
-    return read_runs(tables, known, Layout(*layout), columns), known
+    values, compositions = (list(map(read_table, each)) for each in (tables, solutions or []))
+    check_named([*values, *compositions], columns)
+    known = read_solutions(compositions, columns)
+    return read_runs(values, known, Layout(*layout), columns), known
 
 
 def _network(path: Path | None, roles: Path | None, sampling: bool) -> "Network | None":

@@ -13,7 +13,7 @@ from brothwatch.cli.output import remark
 from brothwatch.cli.trajectory_table import Layout, batch_ids, chosen_batches
 from brothwatch.engine.clock import SECONDS_IN
 from brothwatch.transfer.keys import key_column, no_column, stated_time_unit
-from brothwatch_drivers.formats import Table, read_table
+from brothwatch_drivers.formats import Table
 from brothwatch_drivers.formats.names import fold, listed, quoted, split_unit
 from brothwatch_drivers.formats.numbers import is_missing, is_number
 from brothwatch_drivers.formats.samples.columns import plain, readings_of
@@ -45,10 +45,17 @@ class _Batch:
     feeds: dict[tuple[str, float], Feed] = field(default_factory=dict)
 
 
-def read_solutions(paths: Sequence[Path], unit: str | None) -> Solutions:
+def check_named(tables: Sequence[Table], columns: Columns) -> None:
+    """Refuse an option that names a column which no table has."""
+    for given in (*columns.named.values(), *columns.ignored):
+        if not any(table.find(given) for table in tables):
+            tables[0].require(given)
+
+
+def read_solutions(tables: Sequence[Table], columns: Columns) -> Solutions:
     """By plain name. Rows of one name are repeats, and are averaged."""
     found: dict[str, dict[str, list[float]]] = {}
-    for table in map(read_table, paths):
+    for table in tables:
         key = next(filter(None, map(table.find, ("solution", "name", "feed"))), None)
         if key is None:
             raise InputError(
@@ -56,8 +63,18 @@ def read_solutions(paths: Sequence[Path], unit: str | None) -> Solutions:
                 "name the medium and each feed"
             )
         rows = [found.setdefault(plain(each), defaultdict(list)) for each in batch_ids(table, key)]
-        for name, column in _analytes(table, Columns({}, (), unit)).items():
-            for own, value in zip(rows, _numbers(table, column, name, unit), strict=True):
+        analytes = _analytes(table, columns)
+        taken = [key, *analytes.values(), *_found(table, columns.ignored)]
+        unread = {_split(table, each)[0]: each for each in table.names if each not in taken}
+        if missed := names.overlooked([*analytes, *unread]):
+            raise InputError(
+                f"{table.source}: is {quoted(unread[missed[0]])} {missed[1]}? If so, name the "
+                f"column {missed[1]!r}, and give a salt in mM. Otherwise name it in --ignore"
+            )
+        if unread:
+            remark(f"{table.source}: not read: {listed(list(unread.values()), 40)}.")
+        for name, column in analytes.items():
+            for own, value in zip(rows, _numbers(table, column, name, columns.unit), strict=True):
                 if value < 0:
                     raise InputError(f"{table.source}: {quoted(column)} is below zero: mend it")
                 if name in names.SOLUTES and not math.isnan(value):
@@ -66,16 +83,12 @@ def read_solutions(paths: Sequence[Path], unit: str | None) -> Solutions:
 
 
 def read_runs(
-    paths: Sequence[Path], solutions: Solutions, layout: Layout, columns: Columns
+    tables: Sequence[Table], solutions: Solutions, layout: Layout, columns: Columns
 ) -> list[Run]:
     """Join tables by batch, which takes each analyte from the first that has it.
 
     A column that is named after a solution is a feed.
     """
-    tables = [read_table(path) for path in paths]
-    for given in (*columns.named.values(), *columns.ignored):
-        if not any(table.find(given) for table in tables):
-            tables[0].require(given)
     ids = [_ids(table, layout, alone=len(tables) == 1) for table in tables]
     batches: dict[str, _Batch] = {}
     for table, own, hours in zip(tables, ids, _hours(tables, ids, layout), strict=True):

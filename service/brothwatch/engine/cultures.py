@@ -61,6 +61,11 @@ def run_of(store: Snapshot, batch: Batch, live: Pairs) -> Run:
         for each in notes
         if not each.composition
     ][:1]
+    doubts += [
+        f"the feed of {to_text(each.time)} holds {missed[0]!r}, which is not read as {missed[1]}"
+        for each in notes
+        if (missed := names.overlooked(each.composition))
+    ][:1]
     return Run.of(batch.id, values, [f for each in notes for f in _feeds(batch, each)], doubts)
 
 

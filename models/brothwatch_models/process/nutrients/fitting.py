@@ -18,14 +18,12 @@ from brothwatch_models.process.nutrients.learning import (
 from brothwatch_models.process.nutrients.model import Forecast, Target
 from brothwatch_models.process.nutrients.names import AMINO_ACIDS, analyte
 from brothwatch_models.process.nutrients.network import Network
-from brothwatch_models.process.nutrients.parts import Culture, Days
+from brothwatch_models.process.nutrients.parts import Culture, Days, depleted_level
 from brothwatch_models.process.nutrients.runs import LONGEST_H, Ledger, Run, Series, as_cysteine
 from brothwatch_models.process.nutrients.validation import FEWEST_WINDOWS, cross_validate
 
 FEWEST_BATCHES = 3
 WARN_H = 48.0
-# By default an amino acid has run out below this share of the medium's concentration.
-DEPLETED_SHARE = 0.1
 
 _MOST_POINTS = 300
 
@@ -43,8 +41,11 @@ def fit_forecast(
     if not 0 < warn_h <= LONGEST_H:
         raise InputError(f"the warning time is {warn_h:g} h: give one above 0, up to {LONGEST_H}")
     levels, start = _levels(depleted or {}), as_cysteine(medium or {})
-    notes = [f"batch {run.id}: {doubt}" for run in runs for doubt in run.doubts][:20]
-    read = _read(runs, start, notes)
+    notes: list[str] = []
+    # The folds are dealt in turn, and must not depend on the order of a table's rows.
+    read = _read(sorted(runs, key=lambda run: (len(run.id), run.id)), start, notes)
+    doubts = [f"batch {d.ledger.run.id}: {doubt}" for d in read for doubt in d.ledger.doubts]
+    notes = [*doubts[:20], *notes]
     culture = _culture(read, network, notes)
     solver = Solver(network) if network else None
     if solver:
@@ -59,15 +60,14 @@ def fit_forecast(
     )
     targets = {}
     for name, nutrient in learn_nutrients(observed, start).items():
-        if from_medium := trials.figures(name, False):
+        least = depleted_level(nutrient.start, nutrient.usual)
+        if from_medium := trials.figures(name, False, least):
             shown = np.array(trials.forecasts[name, True] or trials.forecasts[name, False])[:, :5]
-            # What starts far below its usual level is a product of the cells.
-            supplied = nutrient.start > 0.25 * nutrient.usual
             targets[name] = Target(
                 nutrient=nutrient,
-                depleted=levels.get(name, DEPLETED_SHARE * nutrient.start if supplied else None),
+                depleted=levels.get(name, least),
                 rates=trials.rate_errors(name),
-                from_assay=trials.figures(name, True),
+                from_assay=trials.figures(name, True, least),
                 from_medium=from_medium,
                 points=shown[:: 1 + len(shown) // _MOST_POINTS].T,
             )

@@ -16,12 +16,17 @@ from brothwatch_models.process.nutrients.parts import (
     Timeline,
     carry,
     cells_along,
+    depleted_level,
     error_scale,
 )
 from brothwatch_models.process.nutrients.runs import LONGEST_H, Ledger, Run
+from brothwatch_models.process.nutrients.sigmoid import STEP_H
 from brothwatch_models.process.nutrients.validation import FEWEST_WINDOWS
 
 EXTRAS = dict.fromkeys(("specific_rate", "depletes", "depletion_h", "earliest_h", "depleted_below"))
+
+# An alarm holds until depletion is this many warning times away.
+CLEARS_AT = 1.25
 
 # Trouble in a window counts for this long, and a count is old after it.
 _RECENT_H = 48.0
@@ -29,6 +34,8 @@ _RECENT_H = 48.0
 _SAME_FEED_H = 6.0
 # How far a rate may lie outside the fitted range, as a share of that range.
 _MARGIN = 0.25
+# And by what factor a count may lie outside those of the fitted batches at its time.
+_VCD_FACTOR = 2.0
 _SHOWN_EVERY_H, _MOST_FEEDS_SHOWN, _MOST_ASSAYS_SHOWN = 6, 40, 30
 
 
@@ -66,15 +73,16 @@ class Forecaster:
         days.compare(model.culture)
         if self._solver:
             days.ask(self._solver, model.culture.sizes)
-        doubts, outside = [*run.doubts, *doubts, *_doubts(days, now)], self._outside(days, now)
-        end = max(model.end_h, now + model.warn_h, *times)
-        line = Timeline.of(days.ledger, end, [now, *times])
+        doubts = [*days.ledger.doubts, *doubts, *_doubts(days, now)]
+        outside = self._outside(days, now, max(times, default=now))
+        end = max(model.end_h, now + CLEARS_AT * model.warn_h)
+        line = Timeline.of(days.ledger, max([end, *times]), [now, end, *times])
         cells = cells_along(days, model.culture, line)
         given = sum(not each.planned for each in known.feeds)
         first = int(np.flatnonzero((line.times == now) & (line.feeds <= given)).max())
         shown = _shown(line, first, times)
         values = {
-            name: self._value(days, name, line, cells, shown, [*doubts, *outside])
+            name: self._value(days, name, line, cells, shown, end, [*doubts, *outside])
             for name in model.targets
         }
         return Outlook(values, doubts, outside, days)
@@ -86,6 +94,7 @@ class Forecaster:
         line: Timeline,
         cells: FloatArray,
         shown: np.ndarray,
+        end: float,
         reasons: list[str],
     ) -> dict[str, Any]:
         target, first = self.model.targets[name], shown[0]
@@ -93,15 +102,23 @@ class Forecaster:
         assayed = (path.anchor or 0) > START_H
         half = target.figures(assayed).width * error_scale(path, target.nutrient)
         curves = {"value": path.values, "low": np.maximum(path.values - half, 0)}
-        curves["high"] = path.values + half
+        curves["high"] = path.sparing + half
+        if short := target.nutrient.shortage:
+            # Just before a feed, and at the end, the fitted batches had none.
+            troughs = np.append(np.diff(line.feeds) > 0, True) & (line.times >= short.out_h)
+            least = depleted_level(target.nutrient.start, target.nutrient.usual) or 0.0
+            if (troughs & (path.sparing - half > least))[first:].any():
+                unknown = f"most fitted batches had run out of it by {short.out_h:.0f} h"
+                reasons = [f"{unknown}, so its later uptake is extrapolated", *reasons]
         if doubt := target.doubt(assayed):
             reasons = [doubt, *reasons]
         assays = days.ledger.run.series.get(name)
         most = 3 * max(target.nutrient.usual, target.nutrient.start)
         if assays and assays.values[-1] > most:
             reasons = [f"its last assay, {assays.values[-1]:.3g} {UNIT}, is unusual", *reasons]
+        ahead = slice(first, np.searchsorted(line.times, end, "right"))
         likely, earliest = (
-            _hours_until(line.times[first:], curves[key][first:], target.depleted)
+            _hours_until(line.times[ahead], curves[key][ahead], target.depleted)
             for key in ("value", "low")
         )
         return {
@@ -123,10 +140,15 @@ class Forecaster:
             },
         }
 
-    def _outside(self, days: Days, now: float) -> list[str]:
+    def _outside(self, days: Days, now: float, asked: float) -> list[str]:
         model, found = self.model, []
-        if now > model.end_h + START_H:
+        if max(now, asked) > model.end_h + START_H:
             found.append(f"the fitted batches ended by {model.end_h:.0f} h")
+        if (counts := model.culture.vcd) is not None:
+            time, vcd = (each[-1] for each in days.ledger.run.series["vcd"])
+            least, most = counts[:, min(int(time // STEP_H), counts.shape[1] - 1)]
+            if not least / _VCD_FACTOR <= vcd <= most * _VCD_FACTOR:
+                found.append("vcd is well outside that of the fitted batches at its time")
         recent = days.inputs[days.windows.end > now - _RECENT_H]
         for name, (low, high) in model.culture.ranges.items():
             rates, margin = recent[:, INPUTS.index(name)], _MARGIN * (high - low) + 1e-9

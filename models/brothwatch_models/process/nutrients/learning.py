@@ -7,8 +7,15 @@ import numpy as np
 
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.process.nutrients.names import AMINO_ACIDS
-from brothwatch_models.process.nutrients.parts import Correction, Culture, Days, Nutrient
-from brothwatch_models.process.nutrients.runs import Rates
+from brothwatch_models.process.nutrients.parts import (
+    Correction,
+    Culture,
+    Days,
+    Nutrient,
+    Shortage,
+    depleted_level,
+)
+from brothwatch_models.process.nutrients.runs import Ledger, Rates
 from brothwatch_models.process.nutrients.sigmoid import STEP_H, Points, fit_course
 
 FEWEST_RATES = 6
@@ -22,12 +29,16 @@ _GROWTH_SD = 3e-3
 
 
 class Observed(NamedTuple):
-    """One run's measured rates of an amino acid, beside the means that are to predict them."""
+    """One run's measured rates of an amino acid, beside the means that are to predict them.
+
+    `left` is the concentration at the end of each rate's stretch.
+    """
 
     rates: Rates
     growth: FloatArray
     network: FloatArray
     assays: FloatArray
+    left: FloatArray
 
     @classmethod
     def of(cls, days: Days, name: str) -> "Observed":
@@ -36,7 +47,8 @@ class Observed(NamedTuple):
         uptake = days.uptake[:, AMINO_ACIDS.index(name)]
         network = np.where(shares @ np.isnan(uptake) > 0.01, np.nan, shares @ np.nan_to_num(uptake))
         series = days.ledger.run.series.get(name)
-        return cls(rates, shares @ days.growth, network, series.values if series else np.empty(0))
+        assays = series.values if series else np.empty(0)
+        return cls(rates, shares @ days.growth, network, assays, days.ledger.level(name, rates.end))
 
 
 def learn_culture(
@@ -51,13 +63,20 @@ def learn_culture(
     profiles = np.array([each.inputs_at(steps) for each in runs])
     known = ~np.isnan(profiles)
     mean = np.nansum(profiles, axis=0) / np.maximum(known.sum(axis=0), 1)
+    counts = np.array([_counts(each.ledger, steps) for each in runs])
     return Culture(
         course=course,
         noise=max(float(left.std()), 1e-4),
         ranges=ranges,
         sizes=sizes,
         profiles=np.where(known, profiles, mean),
+        vcd=np.array([counts.min(axis=0), counts.max(axis=0)]),
     )
+
+
+def _counts(ledger: Ledger, times: FloatArray) -> FloatArray:
+    counted, vcd = ledger.run.series["vcd"]
+    return np.exp(np.interp(times, counted, np.log(vcd)))
 
 
 def learn_nutrient(runs: Sequence[Observed], start: float) -> Nutrient | None:
@@ -83,7 +102,24 @@ def learn_nutrient(runs: Sequence[Observed], start: float) -> Nutrient | None:
         from_growth=from_growth,
         from_network=from_network,
         course=fit_course(points, rates.start, rates.end, [len(each.growth) for each in runs]),
+        shortage=_shortage(runs, depleted_level(start, usual), floor),
     )
+
+
+def _shortage(runs: Sequence[Observed], level: float | None, floor: float) -> Shortage | None:
+    assayed = [each for each in runs if len(each.left)]
+    if level is None:
+        return None
+    times = sorted(each.rates.end[each.left <= level].min(initial=np.inf) for each in assayed)
+    if (out_h := times[(len(times) - 1) // 2]) == np.inf:
+        return None
+    rates = _joined([each.rates for each in assayed])
+    growth = np.concatenate([each.growth for each in assayed])
+    # If it never lasted for a whole stretch, the first rates are the least that the cells want.
+    free = np.concatenate([each.left for each in assayed]) > level
+    free = free if free.any() else rates.start == rates.start.min()
+    demand = _regress(growth[free, None], rates.values[free], rates.cell_hours[free], floor)
+    return Shortage(out_h=float(out_h), demand=demand)
 
 
 def learn_nutrients(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 
 from brothwatch_models.samples import Bound, Reading, UnitError, convert
 from brothwatch_models.samples.units import is_known
@@ -56,7 +57,26 @@ _MILLILITRES = {"ul": 1e-3, "ml": 1.0, "l": 1e3, "m3": 1e6, "g": 1.0, "kg": 1e3}
 
 def analyte(name: str) -> str | None:
     """`leucine` for `Leu` or `L-Leucine`, and None for what a forecast does not read."""
-    return _NAMES.get(" ".join(re.findall(r"[^\W_]+", name.casefold())).removeprefix("l "))
+    return _NAMES.get(" ".join(_words(name)).removeprefix("l "))
+
+
+def overlooked(given: Collection[str]) -> tuple[str, str] | None:
+    """A name such as `L-Lysine HCl`, which is not read, and its amino acid, if no other gives it.
+
+    A feed would then be taken to hold none of it.
+    """
+    read = set(map(analyte, given))
+    for name in (each for each in given if not analyte(each)):
+        for word in _words(name):
+            stems = (each for each in SOLUTES if len(word) > 4 and each[:-1] == word)
+            found = _NAMES.get(word) or next(stems, None)
+            if found in (*AMINO_ACIDS, "cystine") and found not in read:
+                return name, found
+    return None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
 
 
 def is_volume(unit: str | None) -> bool:

@@ -17,6 +17,13 @@ from brothwatch_models.process.nutrients.sigmoid import STEP_H, Course, Points, 
 
 # A measured rate may move by this share of its usual size before the network's answer is dropped.
 MOST_MOVED = 0.25
+# By default an amino acid has run out below this share of the medium's concentration.
+DEPLETED_SHARE = 0.1
+
+
+def _absent(value: object) -> bool:
+    """Files from before a key was added lack it, and are written back as they were."""
+    return value is None
 
 
 class Correction(Document):
@@ -34,6 +41,16 @@ class Correction(Document):
         return self.intercept + self.growth * growth + self.network * network
 
 
+class Shortage(Document):
+    """Most fitted batches had run out of an amino acid by `out_h`.
+
+    From there on their rates show only what was fed. `demand` is from the rates while it lasted.
+    """
+
+    out_h: float = Field(ge=0)
+    demand: Correction
+
+
 class Nutrient(Document):
     """One amino acid. `from_growth` also stands in where the network gives no answer."""
 
@@ -42,12 +59,19 @@ class Nutrient(Document):
     from_growth: Correction
     from_network: Correction | None
     course: Course
+    shortage: Shortage | None = Field(default=None, exclude_if=_absent)
+
+
+def depleted_level(start: float, usual: float) -> float | None:
+    """None for what starts far below its usual level, and so is a product of the cells."""
+    return DEPLETED_SHARE * start if start > 0.25 * usual else None
 
 
 class Culture(Document):
     """Growth, and the range and the usual size of each measured rate that is read.
 
-    `profiles` has shape (batches, steps, `INPUTS`): the fitted batches' measured rates.
+    `profiles` has shape (batches, steps, `INPUTS`): the fitted batches' measured rates. `vcd`
+    has shape (2, steps): the lowest and the highest of their counts.
     """
 
     course: Course
@@ -55,10 +79,13 @@ class Culture(Document):
     ranges: dict[str, Annotated[tuple[float, float], FROM_LIST]]
     sizes: dict[str, float]
     profiles: Array
+    vcd: Array | None = Field(default=None, exclude_if=_absent)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         require_shape("profiles", self.profiles, *self.course.own.shape, len(INPUTS))
+        if self.vcd is not None:
+            require_shape("vcd", self.vcd, 2, self.course.departure.size)
         return self
 
 
@@ -162,9 +189,11 @@ class Path(NamedTuple):
     """One amino acid along a timeline.
 
     `turnover` is all that the cells take or give after `anchor`, the time of the last assay.
+    `sparing` is `values` if the cells took no more than did the fitted batches that had run out.
     """
 
     values: FloatArray
+    sparing: FloatArray
     rates: FloatArray
     turnover: FloatArray
     sigmoid: Sigmoid
@@ -197,19 +226,32 @@ def carry(
         anchor, balance = float(times[-1]), float(balances[-1])
         own = ledger.measured(name)
         noise = (nutrient.from_network or nutrient.from_growth).noise / np.sqrt(own.cell_hours)
-        joined = zip(points, (own.nodes, own.values, noise), strict=True)
+        # A stretch that ends with next to nothing left shows only what there was to take.
+        least = depleted_level(nutrient.start, nutrient.usual) or -np.inf
+        free = ledger.level(name, own.end) > least
+        joined = zip(points, (own.nodes[free], own.values[free], noise[free]), strict=True)
         points = Points(*(np.concatenate(each) for each in joined))
     course = nutrient.course.like(days.likeness)
     sigmoid = course.through(points)
-    rates = course.rate(sigmoid, line.times)
+    rates = seen = course.rate(sigmoid, line.times)
+    if short := nutrient.shortage:
+        demand = short.demand.of(_growth_along(line.times, cells))
+        rates = np.where(line.times >= short.out_h, np.minimum(seen, demand), seen)
     first = int(np.searchsorted(line.times, anchor or 0.0))
-    change, turnover = integral(line.times, np.array([rates, np.abs(rates)]) * cells)
-    amounts = balance + change - change[first] + ledger.totals(name)[line.feeds]
+    passed = integral(line.times, np.array([rates, seen, np.abs(seen)]) * cells)
+    passed -= passed[:, first, None]
+    amounts = balance + passed[:2] + ledger.totals(name)[line.feeds]
     # Cells cannot take what is not there, and owe nothing to the next feed.
-    amounts[first:] -= np.minimum(np.minimum.accumulate(amounts[first:]), 0)
-    dilution = ledger.totals()[line.feeds]
-    turnover = np.maximum(turnover - turnover[first], 0) / dilution
-    return Path(np.maximum(amounts, 0) / dilution, rates, turnover, sigmoid, anchor)
+    amounts[:, first:] -= np.minimum(np.minimum.accumulate(amounts[:, first:], axis=1), 0)
+    values, sparing, turnover = np.maximum([*amounts, passed[2]], 0) / ledger.totals()[line.feeds]
+    return Path(values, sparing, rates, turnover, sigmoid, anchor)
+
+
+def _growth_along(times: FloatArray, cells: FloatArray) -> FloatArray:
+    """In 1/h, over the day round each time, and never negative."""
+    ends = np.clip([times - 12, times + 12], times[0], times[-1])
+    before, after = np.interp(ends, times, np.log(np.maximum(cells, 1e-300)))
+    return np.asarray(np.maximum(after - before, 0) / np.maximum(ends[1] - ends[0], 1e-9))
 
 
 def error_scale(path: Path, nutrient: Nutrient) -> FloatArray:

@@ -19,7 +19,7 @@ import numpy as np
 
 from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.errors import InputError
-from brothwatch_models.process.nutrients.names import EXCHANGES
+from brothwatch_models.process.nutrients.names import EXCHANGES, VOLUMES
 
 LONGEST_H = 24 * 200
 # Values within one such stretch are averaged, which quietens live predictions.
@@ -28,6 +28,8 @@ BIN_H = 4.0
 WINDOW_H = 18.0
 MOST_VCD = 1000.0
 
+# Base and antifoam often go unrecorded. More than this share of the broth is a feed.
+_MOST_UNEXPLAINED = 0.1
 _THIRDS = np.array([1 / 6, 1 / 2, 5 / 6])
 
 
@@ -79,8 +81,9 @@ class Run:
 
     @property
     def end(self) -> float:
-        """The time of its newest value."""
-        return max((float(each.times[-1]) for each in self.series.values()), default=0.0)
+        """The time of its newest value. A volume is none, as a plan may list those ahead."""
+        own = (each for name, each in self.series.items() if name not in VOLUMES)
+        return max((float(each.times[-1]) for each in own), default=0.0)
 
     def until(self, now: float) -> "Run":
         """What was known at a time. Later feeds become the plan."""
@@ -122,13 +125,22 @@ class Rates(NamedTuple):
 
 
 class Ledger:
-    """The balances of a run, counting every feed that it lists."""
+    """The balances of a run, counting every feed that it lists.
+
+    `doubts` are the run's, and what its volumes add to them.
+    """
 
     def __init__(self, run: Run) -> None:
         _check(run)
         self.run = run
         self.feed_times = np.array([each.time for each in run.feeds])
-        self._shares = np.array(_shares(run))
+        shares, unexplained = _volumes(run)
+        self._shares, self.doubts = np.array(shares), list(run.doubts)
+        if unexplained > _MOST_UNEXPLAINED:
+            self.doubts.append(
+                f"the volume has risen by {unexplained:.0%} more than the feeds explain, so one "
+                "may be missing"
+            )
         self._dilutions: FloatArray = np.cumprod(np.append(1.0, 1 + self._shares))
         times, vcd = run.series["vcd"]
         self.counted, self.log_cells = _binned(times, np.log(vcd * self.dilution(times)))
@@ -158,6 +170,10 @@ class Ledger:
         times, values = self.run.series.get(name, (np.empty(0), np.empty(0)))
         fed = self.totals(name)[self.feeds_by(times)]
         return _binned(times, values * self.dilution(times) - fed)
+
+    def level(self, name: str, times: FloatArray) -> FloatArray:
+        """An analyte's concentration at times when it was measured."""
+        return np.interp(times, *self.run.series[name]) if len(times) else np.empty(0)
 
     def cell_hours(self, times: FloatArray) -> FloatArray:
         return np.interp(times, self._grid, self._cell_hours)
@@ -240,22 +256,28 @@ def _check(run: Run) -> None:
         raise InputError("the feeds are out of order: build the run with Run.of")
 
 
-def _shares(run: Run) -> list[float]:
-    """Each feed's volume over the broth's. A measured volume replaces the running sum."""
-    if not run.feeds:
-        return []
+def _volumes(run: Run) -> tuple[list[float], float]:
+    """Each feed's volume over the broth's, and the share of the broth that came from nowhere.
+
+    A measured volume replaces the running sum. Before the first, the sum is run backwards.
+    """
     if "volume" not in run.series:
+        if not run.feeds:
+            return [], 0.0
         raise InputError(
             "there are feeds, but the broth's volume is not known: give `volume` with the first "
             "sample, or `volume_ml` among the batch's conditions"
         )
     events: dict[float, list[tuple[int, float]]] = defaultdict(list)
-    for order, name in enumerate(("volume", "sample_volume")):
+    for order, name in enumerate(VOLUMES):
         for time, amount in zip(*run.series.get(name, ((), ())), strict=True):
             events[time].append((order, amount))
     for feed in run.feeds:
         events[feed.time].append((2, feed.volume))
-    volume, shares = float(run.series["volume"].values[0]), []
+    first, volume = (float(each[0]) for each in run.series["volume"])
+    earlier = (event for time, own in events.items() if time < first for event in own)
+    volume += sum(amount if order == 1 else -amount for order, amount in earlier)
+    shares, gained = [], 0.0
     for time in sorted(events):
         for order, amount in events[time]:
             if amount < 0 or (order == 2 and volume <= 0):
@@ -265,5 +287,6 @@ def _shares(run: Run) -> list[float]:
                 )
             if order == 2:
                 shares.append(amount / volume)
+            gained += (amount - volume) * (order == 0)
             volume = (amount, volume - amount, volume + amount)[order]
-    return shares
+    return shares, gained / (float(run.series["volume"].values.max()) or 1.0)

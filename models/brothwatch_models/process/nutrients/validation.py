@@ -86,15 +86,19 @@ class Trials:
         sums = [float(np.abs(each - measured).sum()) for each in (0, *predicted)]
         return RateErrors(**dict(zip(RateErrors.model_fields, sums, strict=True)))
 
-    def figures(self, name: str, assays: bool) -> Figures | None:
+    def figures(self, name: str, assays: bool, depleted: float | None) -> Figures | None:
         trials = np.array(self.forecasts[name, assays]).reshape(-1, len(Trial._fields))
         run, _, _, measured, forecast, held, scale = trials.T
         if len(set(run)) < 2:
             return None
         scores = np.abs(forecast - measured) / scale
+        # Where nothing is left and none was forecast the error is nil, which would narrow the rest.
+        telling = np.maximum(forecast, measured) > (depleted or -np.inf)
+        if len(set(run[telling])) > 1:
+            scores, run = scores[telling], run[telling]
         inside = [scores[run == own] <= _width(scores[run != own]) for own in set(run)]
         return Figures(
-            count=len(scores),
+            count=len(trials),
             error=float(np.abs(forecast - measured).mean()),
             hold_error=float(np.abs(held - measured).mean()),
             width=_width(scores),
