@@ -114,3 +114,10 @@ def test_mistakes_in_a_fit_are_named(tmp_path, table, options, message):
 def test_mistakes_in_a_design_are_named(words, message):
     with pytest.raises(InputError, match=message):
         run("experiments", "design", *words.split(maxsplit=4))
+
+
+def test_a_standard_deviation_with_few_values_is_no_factor(tmp_path):
+    rows = [f"{row},0.{3 + at % 2}" for at, row in enumerate(GRID.splitlines())]
+    (table := tmp_path / "runs.csv").write_text("\n".join(["a,b,y,y_sd", *rows]))
+    found = answer("experiments", "fit", table, "--response", "y", "--model", "quadratic", *QUICK)
+    assert [each["name"] for each in found["factors"]] == ["a", "b"]

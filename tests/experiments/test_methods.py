@@ -153,3 +153,30 @@ def test_intervals_at_the_best_point_mostly_hold_the_truth():
         best = quadratic(points, values, plan=Plan(2, 1, 100))["best"]
         held += best["low"] < truth(np.array([f["value"] for f in best["factors"]])) < best["high"]
     assert held >= 25
+
+
+def test_repeats_whose_settings_were_measured_stay_in_one_fold():
+    random = np.random.default_rng(3)
+    points = np.repeat(face_centred(3, 1), 3, axis=0)
+    noise = np.repeat(random.normal(size=15), 3) + random.normal(0, 0.05, 45)
+    exact = quadratic(points, noise, "all")
+    measured = quadratic(points + random.normal(0, 0.003, points.shape), noise, "all")
+    assert measured["q2"] < 0
+    assert measured["lack_of_fit_p"] < 1e-20 > exact["lack_of_fit_p"]
+
+
+def test_scatter_in_two_levels_does_not_tell_the_squares_apart():
+    random = np.random.default_rng(1)
+    points = np.vstack([face_centred(3, 0)[:8]] * 2 + [np.zeros((4, 3))])
+    values = points.sum(axis=1) - 3 * points[:, 1] ** 2 + random.normal(0, 0.1, 20)
+    best = quadratic(points + random.normal(0, 0.01, points.shape), values)["best"]
+    assert "the runs cannot tell b^2, c^2 from other terms" in best["reasons"]
+
+
+def test_the_order_of_the_runs_is_nothing():
+    random, points = np.random.default_rng(2), face_centred(2, 3)
+    values, order = random.normal(0, 0.2, 11) - (points**2).sum(axis=1), random.permutation(11)
+    one, other = quadratic(points, values), quadratic(points[order], values[order])
+    assert one["rmsecv"] == pytest.approx(other["rmsecv"])
+    for key in ("value", "low", "high"):
+        assert one["best"][key] == pytest.approx(other["best"][key], abs=1e-3)

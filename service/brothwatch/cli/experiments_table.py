@@ -21,6 +21,7 @@ _LABEL = re.compile(
     r"((run|id|batch|sample|exp|experiment|trial|std|standard|row)[ _.-]*)?"
     r"(id|no|nr|number|order|#)?\.?"
 )
+_SPREAD = re.compile(r"(.*[ _.-])?(sd|se|sem|stdev|error)")
 
 
 def read_runs(path: Path, response: str, factors: Sequence[str] | None) -> Runs:
@@ -73,6 +74,7 @@ def _factors(table: Table, response: str) -> list[str]:
         if name not in (INDEX, response)
         and (name in before or len(set(table.text(name))) <= levels)
         and not _LABEL.fullmatch(fold(name))
+        and not _SPREAD.fullmatch(fold(split_unit(name)[0]))
         and len(set(table.text(name))) > 1
         and any(map(is_number, table.text(name)))
     ]

@@ -11,7 +11,7 @@ from scipy.special import fdtrc, stdtr, stdtrit
 from brothwatch_models.arrays import FloatArray
 from brothwatch_models.errors import InputError
 from brothwatch_models.process.experiments import terms
-from brothwatch_models.process.experiments.runs import Runs
+from brothwatch_models.process.experiments.runs import SAME_SETTING, Runs
 from brothwatch_models.process.experiments.surface import Resampled, Surface
 
 
@@ -116,8 +116,8 @@ class QuadraticMethod:
 
 
 def confounded(runs: Runs) -> list[str]:
-    """The terms whose effect the runs cannot tell from that of others."""
-    every, allowed = terms.all_terms(len(runs.factors)), terms.estimable(runs.coded)
+    """The terms whose effect the runs cannot tell from that of others, but by their scatter."""
+    every, allowed = terms.all_terms(len(runs.factors)), terms.estimable(runs.coded, SAME_SETTING)
     return [_name(term, runs) for at, term in enumerate(every) if at not in allowed]
 
 
@@ -147,10 +147,10 @@ def _name(term: terms.Term, runs: Runs) -> str:
 
 def _lack_of_fit(runs: Runs, surface: Surface, size: int) -> float | None:
     """The chance of so large a miss, judged by how repeated runs differ. None without repeats."""
-    counts = np.bincount(runs.groups)
-    means = (np.bincount(runs.groups, runs.values) / counts)[runs.groups]
-    pure, pure_spare = np.sum((runs.values - means) ** 2), len(means) - len(counts)
+    counts, residuals = np.bincount(runs.groups), runs.values - surface(runs.coded)
+    means = (np.bincount(runs.groups, residuals) / counts)[runs.groups]
+    pure, pure_spare = np.sum((residuals - means) ** 2), len(means) - len(counts)
     if pure <= 1e-12 * runs.values.var() or (spare := len(counts) - size) < 1:
         return None
-    miss = np.sum((means - surface(runs.coded)) ** 2)
+    miss = np.sum(means**2)
     return float(fdtrc(spare, pure_spare, (miss / spare) / (pure / pure_spare)))

@@ -12,6 +12,8 @@ from brothwatch_models.errors import InputError
 
 MOST_FACTORS = 8
 MOST_RUNS = 1000
+# In coded units, so 2.5 % of a range. A table may give settings as they were measured.
+SAME_SETTING = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,18 @@ class Runs:
 
     @cached_property
     def groups(self) -> IntArray:
-        """A number for each run, which its repeats share, whatever the table's order."""
+        """A number for each run, which its repeats share, whatever the table's order.
+
+        A repeat lies within `SAME_SETTING` of its group's first run, in every factor.
+        """
         by_name = np.argsort([name.casefold() for name in self.factors])
-        return np.unique(self.settings[:, by_name], axis=0, return_inverse=True)[1].ravel()
+        points, rows = np.unique(self.coded[:, by_name], axis=0, return_inverse=True)
+        numbers = np.full(len(points), -1)
+        for at, point in enumerate(points):
+            if numbers[at] < 0:
+                near = np.abs(points - point).max(axis=1) <= SAME_SETTING
+                numbers[near & (numbers < 0)] = numbers.max() + 1
+        return numbers[rows.ravel()]
 
     def encode(self, settings: FloatArray) -> FloatArray:
         """From the user's units to coded ones."""

@@ -55,12 +55,14 @@ def study(
     for method in methods:
         method.check(runs)
     region = Region(runs.coded)
-    settings = len(region.points)
+    settings = int(runs.groups.max()) + 1
     folds = min(plan.folds or settings, settings)
     repeats = 1 if folds == settings else plan.repeats or min(max(400 // len(runs.values), 1), 10)
     resamples = plan.resamples or min(max(16_000 // len(runs.values), 100), 400)
     splits = list(runs.splits(folds, repeats, plan.seed))
     draws = np.random.default_rng([plan.seed, 1]).normal(size=(resamples, len(runs.values)))
+    # A run gets the same draws wherever it stands in the table.
+    draws = draws[:, np.lexsort((runs.values, runs.groups)).argsort()]
     baseline = _unseen(runs, splits, [_flat(runs.values[train].mean()) for _, train, _ in splits])
     surfaces, models, misses = {}, {}, {}
     for number, method in enumerate(methods):
@@ -77,8 +79,8 @@ def study(
         again = method.resample(runs, surface, model["rmsecv"], draws, plan.seed)
         unused = method.unused(surface, len(runs.factors))
         sign = 1 if plan.maximise else -1
-        reasons = [*_doubts(runs, model), *method.doubts(model)]
         model["best"] = best_point(runs, region, surface, again, sign=sign, unused=unused)
+        reasons = [*_doubts(runs, model), *method.doubts(model)]
         model["best"] |= {"quality": "uncertain" if reasons else "good", "reasons": reasons}
         model["predictions"] = [prediction(runs, region, surface, again, each) for each in at]
         surfaces[method.name], models[method.name] = surface, model
@@ -138,6 +140,8 @@ def _errors(
 def _doubts(runs: Runs, model: dict[str, Any]) -> Iterator[str]:
     if model["q2"] < _LEAST_Q2:
         yield f"it predicts runs that it has not seen poorly (Q² {model['q2']:.2f})"
+    if model["best"]["high"] - model["best"]["low"] > np.ptp(runs.values):
+        yield "the interval there is wider than the range of all the runs"
     if terms := confounded(runs):
         more = f" and {len(terms) - 4} more" if terms[4:] else ""
         yield f"the runs cannot tell {', '.join(terms[:4])}{more} from other terms"

@@ -37,13 +37,16 @@ def expand(points: FloatArray) -> FloatArray:
     return np.concatenate([*parts, points[..., first] * points[..., second]], axis=-1)
 
 
-def estimable(points: FloatArray) -> list[int]:
-    """The terms, by position, that the runs tell from those before them."""
+def estimable(points: FloatArray, least: float = 0.0) -> list[int]:
+    """The terms, by position, that the runs tell from those before them.
+
+    What those leave of a term must have a root mean square above `least`.
+    """
     design, kept = expand(points), list[int]()
     gram = design.T @ design
     sizes = gram.diagonal().copy()
     for at, size in enumerate(sizes):
-        if gram[at, at] > _DEPENDENT * max(size, 1):
+        if gram[at, at] > max(_DEPENDENT * max(size, 1), len(points) * least**2):
             kept.append(at)
             gram = gram - np.outer(gram[at], gram[at]) / gram[at, at]
     return kept
