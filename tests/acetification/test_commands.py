@@ -95,3 +95,12 @@ def test_mistakes_in_a_fit_are_named(tmp_path, table, options, message):
 def test_mistakes_in_a_simulation_are_named(options, message):
     with pytest.raises(InputError, match=message):
         run("acetification", "simulate", *options.split())
+
+
+def test_a_standard_deviation_without_a_unit_has_that_of_its_values(tmp_path):
+    head = "unload_ethanol,unload_volume,loading_rate,productivity (kg/h),productivity_sd"
+    (table := tmp_path / "table.csv").write_text(
+        f"{head}\n2,50,0.035,0.0171,0.0005\n2,75,0.035,0.0151 +/- 0.0004,"
+    )
+    rows = answer("acetification", "predict", table)["rows"]
+    assert [row["sd"]["productivity"] for row in rows] == pytest.approx([0.5, 0.4])

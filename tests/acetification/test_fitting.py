@@ -49,6 +49,13 @@ def test_parameters_that_act_only_as_a_ratio_are_not_identified_when_forced():
     assert any("not identified by this table: mu_d0, k_ma" in note for note in summary["notes"])
 
 
+def test_a_feed_that_takes_up_a_wrong_held_value_is_not_called_identifiable():
+    truth, among = Parameters(mu_d0=4e-5), ("feed_ethanol", "mu_d0")
+    feed = fit(made_by(truth, "productivity"), among, wanted=among[:1])[2]["feed_ethanol"]
+    assert feed["widest"][0] < truth.feed_ethanol < feed["low"]
+    assert (feed["verdict"], feed["rests_on"]) == ("conditional", ["mu_d0"])
+
+
 def test_a_row_has_no_part_in_its_own_left_out_value():
     table = made_by(Parameters(), "productivity")
     spoilt = replace(table, values=table.values - [[2], [0], [0], [0]])

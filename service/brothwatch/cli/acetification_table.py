@@ -38,7 +38,9 @@ def read_experiments(path: Path, renamed: Sequence[str], feed_of: Parameters | N
     found = _columns(table, renamed)
     values, sd = {}, {}
     for name, column in found.items():
-        scale = _scale(table, column, _UNITS[name])
+        # A standard deviation that states no unit has that of its values.
+        stating = column if table.unit(column) else found.get(name.removesuffix("_sd"), column)
+        scale = _scale(table, stating, _UNITS[name])
         values[name], sd[name] = (scale * each for each in measured(table, column))
     given = [n for n in Conditions.model_fields if n in values]
     for name in given:
@@ -56,7 +58,8 @@ def read_experiments(path: Path, renamed: Sequence[str], feed_of: Parameters | N
     responses = [name for name in RESPONSES if name in values and not np.isnan(values[name]).all()]
     results, spreads = np.empty((2, len(table), len(responses)))
     for at, name in enumerate(responses):
-        results[:, at], spreads[:, at] = values[name], values.get(f"{name}_sd", sd[name])
+        own = values.get(f"{name}_sd", sd[name])
+        results[:, at], spreads[:, at] = values[name], np.where(np.isnan(own), sd[name], own)
         _check_results(table, found[name], results[:, at], spreads[:, at])
     names = table.ids() or [str(row + 1) for row in range(len(table))]
     return Experiments(names, conditions, responses, results, spreads)

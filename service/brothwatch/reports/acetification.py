@@ -86,11 +86,14 @@ def _identifiability(summary: Summary) -> Iterator[Chart]:
         {"type": "bar", "orientation": "h", "name": label, "marker": {"color": colour}, "y": names}
         | {
             "x": [
-                e["sensitivity"] if (e["verdict"] == "identifiable") == known else 0
+                e["sensitivity"] if (e["name"] not in summary["not_identifiable"]) == known else 0
                 for e in entries
             ]
         }
-        for label, colour, known in (("identifiable", INK, True), ("not", COLOURS[0], False))
+        for label, colour, known in (
+            ("identifiable or conditional", INK, True),
+            ("not", COLOURS[0], False),
+        )
     ]
     layout = {
         "xaxis": {"title": {"text": "Standard deviations for 10 % of the parameter"}},

@@ -24,6 +24,7 @@ _REACH = math.log(30)  # how far from its start a parameter is sought
 _FEEDS = (4.0, 6.0, 8.0, 10.0, 12.0, 14.0)  # % v/v: other starts, should the first fit badly
 _POOR = 2.0  # standard deviations, on average
 _STEP = 2e-3
+_KNOWN = ("identifiable", "conditional")
 _WIDEST_SHOWN = math.log(1000)
 _LIMITS = Parameters.model_json_schema()["properties"]
 
@@ -145,7 +146,8 @@ def fit_parameters(
             "table's units, and set `volume` and `feed_ethanol` to your fermenter's"
         )
     slopes = problem.slopes(found)
-    settings = {conditions: at for at, conditions in enumerate(dict.fromkeys(table.conditions))}
+    distinct = sorted(set(table.conditions), key=lambda each: [v or 0 for _, v in each])
+    settings = {conditions: at for at, conditions in enumerate(distinct)}
     fold_of = np.array([settings[each] % MOST_FOLDS for each in table.conditions])
     folds = int(fold_of.max()) + 1 if validate and len(settings) > 2 else 0
     unseen = np.full_like(table.values, np.nan)
@@ -160,7 +162,7 @@ def fit_parameters(
     entries = list(_entries(problem, found, slopes, fitted))
     return found, summary | {
         "fitted": [names[column] for column in fitted],
-        "not_identifiable": [each["name"] for each in entries if each["verdict"] != "identifiable"],
+        "not_identifiable": [each["name"] for each in entries if each["verdict"] not in _KNOWN],
         "parameters": entries,
         "collinearity": slopes.collinearity(fitted) if fitted else None,
         "likeness": slopes.likeness().tolist(),
@@ -205,6 +207,10 @@ def _entries(
         like = None
         if others and verdict == "collinear":
             like = problem.names[others[likeness[column, others].argmax()]]
+        rivals = slopes.rivals(column, fitted) if column in fitted and verdict in _KNOWN else {}
+        ends = value * np.exp(list(rivals.values()))
+        rests_on = [problem.names[each] for each in rivals]
+        verdict = "conditional" if rivals else verdict
         sensitivity = 0.1 * float(np.sqrt(np.mean(slopes.matrix[:, column] ** 2)))
         shown = column in fitted and width < _WIDEST_SHOWN
         yield {
@@ -220,8 +226,11 @@ def _entries(
             "collinearity": slopes.collinearity([column, *others]) if sensitivity > FELT else None,
             "verdict": verdict,
             "like": like,
+            "rests_on": rests_on,
+            "widest": [float(ends.min()), float(ends.max())] if rivals else None,
             "finding": f"{'fitted' if column in fitted else 'held'}; {verdict}"
-            + (f" with {like}" if like else ""),
+            + (f" with {like}" if like else "")
+            + (f" on {rests_on[0]}" if rivals else ""),
         }
 
 
@@ -241,7 +250,13 @@ def _notes(
         f"Intervals take the held values as exact, among them a vessel of {found.volume:g} L "
         f"with {found.air_flow:g} L/h of air at {found.temperature:g} °C."
     )
-    if loose := [e["name"] for e in entries if e["fitted"] and e["verdict"] != "identifiable"]:
+    for each in (e for e in entries if e["widest"]):
+        yield (
+            f"The table fixes {each['name']} only beside the held {', '.join(each['rests_on'])}. "
+            f"With one of them off by up to a factor of two, it may be {each['widest'][0]:.3g} to "
+            f"{each['widest'][1]:.3g} {each['unit']}."
+        )
+    if loose := [e["name"] for e in entries if e["fitted"] and e["verdict"] not in _KNOWN]:
         yield (
             f"Fitted, but not identified by this table: {', '.join(loose)}. Other values would "
             "fit as well, so do not quote these."

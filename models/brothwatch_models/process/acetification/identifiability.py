@@ -81,6 +81,28 @@ class Slopes:
             return "collinear", width
         return "identifiable", width
 
+    def rivals(self, column: int, fitted: Sequence[int]) -> dict[int, tuple[float, float]]:
+        """A fitted parameter's interval, as changes of its logarithm, if one held value is wrong.
+
+        Each held one in turn is fitted too, within `WIDEST_FACTOR` of its value. Only those that
+        take the interval more than twice as far are given, the farthest first.
+        """
+        reach, found = math.log(WIDEST_FACTOR), {}
+        margin, inverse = self.margin(fitted), np.linalg.pinv(self.matrix[:, list(fitted)])
+        own = inverse[list(fitted).index(column)]
+        width = margin * float(np.linalg.norm(own))
+        for held in sorted(set(range(self.matrix.shape[1])) - set(fitted)):
+            slopes = self.matrix[:, held]
+            apart = slopes - self.matrix[:, list(fitted)] @ (inverse @ slopes)
+            size = max(float(np.linalg.norm(apart)), _TINY)
+            best = -float(apart @ self.residuals) / size**2
+            moves = np.clip(best + np.array([-margin, margin]) / size, -reach, reach)
+            shifts = -float(own @ slopes) * moves
+            down, up = np.hypot([min(shifts.min(), 0), max(shifts.max(), 0)], width).tolist()
+            if max(down, up) > 2 * width:
+                found[held] = -down, up
+        return dict(sorted(found.items(), key=lambda each: each[1][0] - each[1][1]))
+
     def widest_set(self, fitted: Sequence[int]) -> list[int]:
         """The fitted parameters, and as many others as could join them, the best known first."""
         chosen = list(fitted)
