@@ -106,6 +106,28 @@ def test_robust_pca_keeps_the_clean_plane_and_sorts_the_outliers():
     assert np.mean(good[30:]) > 0.95
 
 
+def test_robust_pca_makes_no_outliers_of_the_rows_that_it_left_out():
+    random, nm = np.random.default_rng(0), np.arange(1000.0)
+    pure = np.array([bell(nm, centre, 80) for centre in (200, 400, 700)])
+    x = random.normal(1, 0.2, (40, 3)) @ pure + random.normal(0, 0.003, (40, 1000))
+    x[0] += 0.03 * bell(nm, 900)
+    found = decompose(Axis.line(nm), x, Method(kind="robust_pca"), steps=()).validation.outliers
+    far = found.orthogonal_distance > found.orthogonal_cutoff
+    assert far[0]
+    assert far[1:].sum() <= 4
+
+
+def test_repeats_of_a_sample_are_held_out_together():
+    random = np.random.default_rng(0)
+    pure = np.array([bell(np.arange(40), centre, 4) for centre in (10, 20, 30)])
+    new, few = (random.uniform(0.2, 1, (count, 3)) @ pure for count in (200, 15))
+    x = few.repeat(5, axis=0) + random.normal(0, 0.003, (75, 40))
+    model = decompose(LINE, x, Method(kind="som"))
+    assert model.validation.grouping == "runs of rows"
+    assert np.mean([each.quality == "good" for each in model.scorer(LINE).score_many(new)]) > 0.9
+    assert decompose(LINE, new).validation.grouping == "row"
+
+
 def test_the_one_dimensional_mcd_is_the_tightest_subset():
     values = np.append(np.random.default_rng(3).normal(size=10), [1e9, -40])
     best = min(itertools.combinations(values, 9), key=np.var)

@@ -74,8 +74,10 @@ def decompose(
     learned = learn(method, x, chain.layout.axis, tick=_Ticks(progress, f"fitting {method.kind}"))
     basis, normal, outliers = learned.basis, np.ones(n_rows, dtype=np.bool_), None
     scores, q = _fit(basis, x)
-    if learned.variances is not None:
-        outliers, normal = outlier_map(scores, q, learned.variances, training.batches)
+    if learned.variances is not None and learned.distances is not None:
+        outliers, normal = outlier_map(
+            scores, learned.distances, learned.variances, training.batches
+        )
     cloud, ids = Cloud.of(scores[normal]), [table.ids[row] for row in training.rows]
     held_t2, held_q = _held_out(method, training, basis, normal, progress)
     held_q = held_q.clip(_LEAST_Q * float(np.nanvar(x[normal], axis=0).sum()) or 1e-300)

@@ -91,10 +91,11 @@ def method_of(
 
 
 class Learned(NamedTuple):
-    """A basis; of a robust one its scores' variances, and of PARAFAC each count that was tried."""
+    """A basis, with the rest of a `RobustFit`, or each count of PARAFAC components tried."""
 
     basis: Basis
     variances: FloatArray | None = None
+    distances: FloatArray | None = None
     trials: tuple[Trial, ...] = ()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from brothwatch_models.arrays import BoolArray, FloatArray, IntArray
 from brothwatch_models.decomposition.parts import OutlierMap
-from brothwatch_models.decomposition.robust import orthogonal_cutoff, score_cutoff
+from brothwatch_models.decomposition.robust import few_rows_cutoff, orthogonal_cutoff, score_cutoff
 
 # Rows between the map's cut-offs and these are the normal tail, which the limits must allow for.
 _GROSS = 1 - 1e-4
@@ -15,10 +15,10 @@ _AS_USUAL = 2.0
 
 
 def outlier_map(
-    scores: FloatArray, q: FloatArray, variances: FloatArray, batches: Sequence[IntArray]
+    scores: FloatArray, outside: FloatArray, variances: FloatArray, batches: Sequence[IntArray]
 ) -> tuple[OutlierMap, BoolArray]:
-    """The map, and the rows that are no gross outliers."""
-    within, outside = np.sqrt((scores**2 / variances).sum(axis=1)), np.sqrt(q)
+    """The map, and the rows that are no gross outliers. `outside` has the orthogonal distances."""
+    within = np.sqrt((scores**2 / variances).sum(axis=1))
     count, rounded = len(variances), outside.clip(1e-6 * float(np.sqrt(variances.sum())))
     found = OutlierMap(
         score_distance=within,
@@ -26,7 +26,7 @@ def outlier_map(
         score_cutoff=score_cutoff(count),
         orthogonal_cutoff=orthogonal_cutoff(rounded),
     )
-    normal = (within <= _allowed(within, score_cutoff(count, _GROSS), batches)) & (
+    normal = (within <= _allowed(within, few_rows_cutoff(count, len(scores), _GROSS), batches)) & (
         outside <= _allowed(outside, orthogonal_cutoff(rounded, _GROSS), batches)
     )
     return found, normal | (normal.sum() <= count + 2)

@@ -19,15 +19,17 @@ ROW_KINDS = ("regular", "good leverage", "orthogonal outlier", "bad leverage")
 
 _TRUSTED = 0.75
 _DIRECTIONS = 250
+_MOST_INFLATION = 4.0
 # Up to here, scikit-learn's MCD takes all rows at once, and is several times faster.
 _MCD_ROWS = 500
 
 
 class RobustFit(NamedTuple):
-    """A basis, and the robust variance of each of its scores."""
+    """A basis, the robust variance of each of its scores, and each row's distance from it."""
 
     basis: Principal
     variances: FloatArray
+    distances: FloatArray
 
 
 def fit_robust(x: FloatArray, count: int | None, most: int, seed: int) -> RobustFit:
@@ -37,7 +39,7 @@ def fit_robust(x: FloatArray, count: int | None, most: int, seed: int) -> Robust
     if not np.ptp(x[core], axis=0).any():
         core = np.arange(len(x))
     first = fit_pca(x[core], count, min(most, max(len(core) - 2, 1)))
-    distances = np.linalg.norm(first.project(x)[1], axis=1)
+    distances = _studentised(first, x, np.isin(np.arange(len(x)), core))
     near = distances <= orthogonal_cutoff(distances)
     near[core] |= near.sum() < len(core)
     second = fit_pca(x[near], first.count, most)
@@ -48,7 +50,22 @@ def fit_robust(x: FloatArray, count: int | None, most: int, seed: int) -> Robust
         centre=second.centre + centre @ second.loadings,
         loadings=upright(turn.T[::-1] @ second.loadings),
     )
-    return RobustFit(basis, variances[::-1].clip(1e-12 * float(scores.var(axis=0).max())))
+    variances = variances[::-1].clip(1e-12 * float(scores.var(axis=0).max()))
+    return RobustFit(basis, variances, _studentised(second, x, near))
+
+
+def _studentised(basis: Principal, x: FloatArray, fitted: BoolArray) -> FloatArray:
+    """Each row's distance from the subspace, alike for the rows that it was fitted to and others.
+
+    A fit lies nearer to its own rows, by their leverage. With many points the distances vary so
+    little that this alone would make an outlier of every row that was left out.
+    """
+    scores, residuals = basis.project(x)
+    squares = (scores[fitted] ** 2).sum(axis=0)
+    leverage = 1 / fitted.sum() + (scores**2 / squares).sum(axis=1)
+    # Capped, so that a wild row does not shrink its own distance.
+    shares = np.where(fitted, 1 - leverage, 1 + leverage).clip(0.1, _MOST_INFLATION)
+    return np.asarray(np.sqrt(np.vecdot(residuals, residuals) / shares))
 
 
 def score_cutoff(count: int, confidence: float = CUTOFF_CONFIDENCE) -> float:
@@ -56,6 +73,14 @@ def score_cutoff(count: int, confidence: float = CUTOFF_CONFIDENCE) -> float:
     from scipy.special import chdtri
 
     return math.sqrt(chdtri(count, 1 - confidence))
+
+
+def few_rows_cutoff(count: int, n_rows: int, confidence: float) -> float:
+    """The same for a covariance that is itself uncertain, as if it came from half of the rows."""
+    from scipy.special import fdtri
+
+    spare = max(n_rows / 2 - count, 2)
+    return math.sqrt(count * (spare + count) / spare * fdtri(count, spare, confidence))
 
 
 def orthogonal_cutoff(distances: FloatArray, confidence: float = CUTOFF_CONFIDENCE) -> float:

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
-from brothwatch_models.arrays import BoolArray, FloatArray
+from brothwatch_models.arrays import BoolArray, FloatArray, IntArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.batch_reader import NO_BATCH, BatchReader
 from brothwatch_models.calibration.table import Table
@@ -23,6 +24,7 @@ FEWEST_ROWS = 4
 
 _FOLDS = 5
 _RUNS = 10
+_FEWEST_IN_RUNS = 20
 _SHORTEST_SPECTRUM = 50
 _MOST_MISSING = 0.5
 _POINT_BY_POINT = ("dark", "mask_scatter", "drop_pairs", "missing_pairs", "regions")
@@ -94,6 +96,8 @@ class Training:
         elif self.batches and len(self.batches[0]) == len(self.rows):
             self.grouping = "runs of rows"
             self.groups[self.batches[0]] = np.arange(len(self.rows)) * _RUNS // len(self.rows)
+        elif not self.batches and (runs := _runs_of_like_rows(self.x)) is not None:
+            self.grouping, self.groups = "runs of rows", runs
         self.folds = assign_folds(self.groups, _FOLDS)
         self.fewest_rows = len(self.rows) - int(np.bincount(self.folds).max())
         if self.fewest_rows < FEWEST_ROWS - 1:
@@ -105,6 +109,24 @@ class Training:
     def without(self, outside: BoolArray) -> FloatArray:
         """`x`, from steps that learned nothing from the rows marked `outside`."""
         return self._set.without(outside) if self.learns else self.x
+
+
+def _runs_of_like_rows(x: FloatArray) -> IntArray | None:
+    """Each row's run, if neighbours are alike, as are repeats of a sample or steps in time.
+
+    Held out beside its repeats a row would seem familiar, and the limits would be too tight.
+    """
+    if (count := len(x)) < _FEWEST_IN_RUNS:
+        return None
+    steps = np.nansum(np.diff(x, axis=0) ** 2, axis=1)
+    # Von Neumann's ratio: 1 for rows in no order, with an SD of 1 / √count at most.
+    ratio = steps.mean() / (2 * np.nansum((x - np.nanmean(x, axis=0)) ** 2) / (count - 1) or 1)
+    if ratio > min(0.75, 1 - 2 / np.sqrt(count)):
+        return None
+    # A run ends at the largest step nearby, which falls between two samples.
+    edges = ((np.arange(_RUNS) + 0.5) * (count - 1) / _RUNS).round().astype(np.intp)
+    ends = [start + steps[start:stop].argmax() for start, stop in pairwise(edges)]
+    return np.searchsorted(ends, np.arange(count))
 
 
 def _patched(table: Table, reads: BoolArray) -> tuple[Table, BoolArray]:

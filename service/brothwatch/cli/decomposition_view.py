@@ -36,7 +36,7 @@ def overview(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["phases"]:
         yield from _phases(summary)
     if (outliers := summary["outliers"]) is not None:
-        yield f"\n  {len(outliers)} spectra pass a cut-off; about 5% do so by chance"
+        yield f"\n  {len(outliers)} spectra pass a cut-off; about 5% do so by chance, more if few"
         rows = [["Row", "Kind", "Score distance", "Orthogonal distance"]]
         rows += [
             [o["id"], o["kind"], f"{o['score_distance']:.3g}", f"{o['orthogonal_distance']:.3g}"]
