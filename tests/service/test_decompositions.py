@@ -11,11 +11,12 @@ from tests.service.harness import at, eventually, receive
 from tests.service.lanes import settled
 
 START = -24 * 3600
+ON_BOTH = pytest.mark.parametrize("api", ["sqlite", "postgres"], indirect=True)
 
 
 @pytest.fixture
-def api(sqlite_url, start):
-    return start(sqlite_url, PLANT)
+def api(request, start):
+    return start(request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_url"), PLANT)
 
 
 def send(api, seed, rows=slice(None), start=START):
@@ -53,7 +54,11 @@ def served(model, results):
     ]
 
 
-@pytest.mark.parametrize("kind", METHODS)
+@pytest.mark.parametrize(
+    ("kind", "api"),
+    [*((kind, "sqlite") for kind in METHODS), ("pca", "postgres")],
+    indirect=["api"],
+)
 def test_live_values_are_those_off_line_across_a_restart_and_when_late(kind, api):
     model = fitted(kind)
     expected = off_line(model, 20)
@@ -124,6 +129,7 @@ def test_new_settings_are_doubted_until_they_are_accepted(api):
     assert "pc1" in [each["name"] for each in reactor["series"]]
 
 
+@ON_BOTH
 def test_a_job_fits_stored_batches_and_a_trajectory_follows_the_scores(api):
     store_history(api)
     assert "grid" in api.refused(

@@ -41,8 +41,8 @@ def begin(service, number, **more):
     service.post("/batches", id=f"B{number}", reactor="R1", started_at=at(start_of(number)), **more)
 
 
-def test_values_are_the_same_live_offline_after_saving_and_across_a_restart(start, sqlite_url):
-    service, contents = start(sqlite_url, PLANT), {k: dump_model(model_of(k)) for k in KINDS}
+def test_values_are_the_same_live_offline_after_saving_and_across_a_restart(start, database):
+    service, contents = start(database, PLANT), {k: dump_model(model_of(k)) for k in KINDS}
     for kind, content in contents.items():
         service.deploy(content, "eem-1", names={"biomass": kind}, lane="fast")
     spectra = culture(30, upkeep=RATE)[0]
@@ -68,8 +68,8 @@ def test_values_are_the_same_live_offline_after_saving_and_across_a_restart(star
         assert found == pytest.approx(values(offline), nan_ok=True, rel=1e-4)
 
 
-def test_the_job_fits_with_stored_times_and_with_the_samples_weights(start, sqlite_url):
-    service = start(sqlite_url, PLANT)
+def test_the_job_fits_with_stored_times_and_with_the_samples_weights(start, database):
+    service = start(database, PLANT)
     for number in range(4):
         spectra, biomass = culture(number, upkeep=RATE)
         begin(service, number, ended_at=at(start_of(number) + 13 * HOUR))
