@@ -10,7 +10,8 @@ from brothwatch.store.records import Header, Span
 
 T = TypeVar("T")
 
-# Measurements: a slice ends with the page that reaches this many.
+# Measurements. The first slice ends with the page that reaches this many, and spares most reads
+# a pause. Later ones are a page.
 AT_ONCE, _PAGE = 64, 32
 
 
@@ -46,16 +47,17 @@ Steps = Generator[None, None, T]
 class LongRead(Generic[T]):
     def __init__(self, store: Snapshot, steps: Callable[[Reader], Steps[T]]) -> None:
         self._reader = Reader(store)
-        self._steps = steps(self._reader)
+        self._steps, self._most = steps(self._reader), AT_ONCE
 
     def go_on(self, store: Snapshot, sliced: bool) -> T:
         self._reader.store, self._reader.count = store, 0
         try:
-            while not sliced or self._reader.count < AT_ONCE:
+            while not sliced or self._reader.count < self._most:
                 next(self._steps)
         except StopIteration as end:
             made: T = end.value
             return made
+        self._most = min(self._most, _PAGE)
         raise BehindError
 
 

@@ -35,7 +35,7 @@ _START_S = 300
 # An order is about so much work, so that nothing newer waits long, and commits stay few and short.
 _ORDER_S, _LARGEST_ORDER = 0.1, 8
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30
-_LONGEST_REST_S, _RETRY_S = 0.02, 1
+_LONGEST_REST_S, _RETRY_S = 0.5, 1
 
 Order = dict[str, Any]
 
@@ -103,7 +103,7 @@ class _Overseer:
 
     async def _run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(interrupt_overruns(await self._writer.run(lambda _: get_ident())))
+            tasks.create_task(self._limit_time())
             while True:
                 await self.woken.wait()
                 self.woken.clear()
@@ -115,11 +115,17 @@ class _Overseer:
                     self.woken.set()
                     await asyncio.sleep(_RETRY_S)
 
+    async def _limit_time(self) -> None:
+        while True:
+            with suppress(OverloadedError, StoreUnavailableError):
+                await interrupt_overruns(await self._writer.run(lambda _: get_ident()))
+            await asyncio.sleep(_RETRY_S)
+
     async def _catch_up(self) -> None:
-        """Rest as long as each slice took, so that a measurement seldom finds the writer busy."""
+        """Rest twice as long as each slice took, so that most measurements find the writer free."""
         began = time.monotonic()
         while await self._writer.run(catching_up.advance):
-            await asyncio.sleep(min(time.monotonic() - began, _LONGEST_REST_S))
+            await asyncio.sleep(min(2 * (time.monotonic() - began), _LONGEST_REST_S))
             began = time.monotonic()
 
 
