@@ -7,12 +7,14 @@ Calibrations are fitted on the seeds below 20, and the control laws were worked 
 """
 
 import sys
+import time
 
 import numpy as np
 
 from benchmarks import closed_loop as loops
 from benchmarks.closed_loop import SET_POINT, Loop, close_loops, failing
 from brothwatch_drivers.simulators import cho, yeast
+from brothwatch_models.advice import Advice, Advisor, Drawn, Feeds
 
 SEEDS, ONSET_H, MENDED_H = 5, 100, 112
 FAULTS = ("dark", "silent", "stuck", "1 g/L low", "half")
@@ -24,7 +26,8 @@ def hold_glucose(first):
 
     whole = [loop(n, 288) for n in range(SEEDS)]
     faulty = {k: loop(n, 150, probe=failing(k, ONSET_H, MENDED_H)) for n, k in enumerate(FAULTS)}
-    faulty["drifts low"] = loop(0, 180, probe=failing("drifts low", ONSET_H))
+    for n in range(SEEDS):
+        faulty[f"drifts low, {first + n}"] = loop(n, 200, probe=failing("drifts low", ONSET_H))
     close_loops([*whole, *faulty.values()], cho.AXIS, loops.cho_calibration(), 1, restart_h=106)
 
     print(f"CHO: true glucose within 0.5 g/L of {SET_POINT:g} g/L (target 95 % of the batch)")
@@ -77,7 +80,24 @@ def keep_oxidative(first):
         )
 
 
+def time_laws(hours=288):
+    """CPU time, over a batch with a reading and a recorded feed every 15 minutes."""
+    times = np.arange(0, hours, 0.25).tolist()
+    feeds = Feeds([(hour, hour + 0.25, 0.001, 0.1) for hour in times])
+    noise = np.random.default_rng(0).normal(0, 0.03, (len(times), 2))
+    for settings in (loops.CHO_ADVICE, loops.YEAST_ADVICE):
+        began = time.process_time()
+        model = Advice.from_json(settings)
+        made, advisor, inputs = time.process_time(), Advisor(model), model.law.inputs
+        samples = [Drawn(hour, {inputs[0]: 4.0}) for hour in range(0, hours, 24)]
+        for hour, values in zip(times, np.add(noise, (4, 0)).tolist(), strict=True):
+            advisor.step(hour, values[: len(inputs)], feeds, samples)
+        step = (time.process_time() - made) / len(times)
+        print(f"{model.law.law}: made in {1e3 * (made - began):.1f} ms, step {1e6 * step:.0f} µs")
+
+
 if __name__ == "__main__":
     seed = int(sys.argv[1]) if sys.argv[1:] else 500
+    time_laws()
     keep_oxidative(seed)
     hold_glucose(seed)

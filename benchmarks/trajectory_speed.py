@@ -1,8 +1,9 @@
-"""Time fitting a trajectory with its backtest, and one step of its monitor, on one thread.
+"""Time fitting a trajectory with its backtest, and one step of it and of an outcome model.
 
     python -m benchmarks.trajectory_speed
 
-All data are simulated. The peak memory is that of the whole process, with the spectra in it.
+It uses one thread, and all data are simulated.
+The peak memory is that of the whole process, with the spectra in it.
 """
 
 import resource
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
 from brothwatch_models.axis import Axis
 from brothwatch_models.model_file import dump_model
-from brothwatch_models.trajectory import BatchData, fit_trajectory
+from brothwatch_models.trajectory import BatchData, fit_outcome, fit_trajectory
 
 TIMES = 1000
 
@@ -39,11 +40,11 @@ def spectra(count):
     return AXIS, [BatchData(str(at), each.hours, each.spectra) for at, each in enumerate(simulated)]
 
 
-def step_time(model, batch, checkpoint):
+def step_time(follower, batch, checkpoint):
     """Microseconds a row: the best of five passes over a batch that the model has not seen."""
     rows, best = batch.rows(), np.inf
     for _ in range(5):
-        monitor, start = model.monitor(), time.perf_counter()
+        monitor, start = follower(), time.perf_counter()
         for row in rows:
             monitor.step(row)
             if checkpoint:
@@ -61,9 +62,15 @@ def measure(axis, batches):
         f"{len(batches) - 1} batches x {TIMES} times x {len(axis):>4} values: fit {seconds:.1f} s, "
         f"peak {peak * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f} GB, "
         f"file {len(dump_model(model)) / 1e6:.1f} MB, "
-        f"step {step_time(model, batches[0], False):.0f} µs, "
-        f"with its checkpoint {step_time(model, batches[0], True):.0f} µs"
+        f"step {step_time(model.monitor, batches[0], False):.0f} µs, "
+        f"with its checkpoint {step_time(model.monitor, batches[0], True):.0f} µs"
     )
+    ends = {"end": {each.id: each.values[-1].mean() for each in batches[1:]}}
+    start = time.perf_counter()
+    outcome = fit_outcome(model, batches[1:], ends)
+    seconds = time.perf_counter() - start
+    step = step_time(lambda: outcome.forecaster({}), batches[0], False)
+    print(f"  its outcome model: fit {seconds:.1f} s, step {step:.0f} µs")
 
 
 if __name__ == "__main__":
