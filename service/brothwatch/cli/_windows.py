@@ -8,7 +8,7 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-_ERROR_NETNAME_DELETED = 64
+_PEER_IS_GONE = (64, 10057)  # ERROR_NETNAME_DELETED, WSAENOTCONN
 
 
 class _Proactor(windows_events.IocpProactor):
@@ -25,9 +25,7 @@ class _Proactor(windows_events.IocpProactor):
             try:
                 return await super().accept(listener)
             except OSError as error:
-                if not (
-                    isinstance(error, ConnectionError) or error.winerror == _ERROR_NETNAME_DELETED
-                ):
+                if not (isinstance(error, ConnectionError) or error.winerror in _PEER_IS_GONE):
                     raise
 
 
