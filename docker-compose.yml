@@ -51,7 +51,7 @@ services:
     <<: *simulator
     command: >-
       simulate cho --host 0.0.0.0 --port 4841 --wait --interval 5 --seed ${BROTHWATCH_SEED:-100}
-      --fault missed_feed --onset 40
+      --fault missed_feed --onset 84
 
   tags:
     <<: *simulator
