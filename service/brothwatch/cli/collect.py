@@ -13,7 +13,7 @@ from brothwatch.cli.serve import SpoolFile
 
 Urls = Annotated[
     list[str] | None,
-    typer.Option("--url", help="The service. Repeat it for a standby.", show_default=False),
+    typer.Option("--url", metavar="URL", help="The service. Repeat it for a standby."),
 ]
 
 
