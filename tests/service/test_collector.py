@@ -212,6 +212,23 @@ def test_backlog_is_not_served_as_current_until_it_has_drained(served, collect, 
     assert seen == [("uncertain", 3, True), ("uncertain", 1, True), ("good", 0, False)]
 
 
+def test_way_that_takes_only_small_pieces_still_drains(served, collect):
+    collector = collect(served)
+    send = collector.collector.uplink.send
+
+    async def narrow(piece, *more):
+        if len(piece.items) > 2:
+            raise AwayError("answered 413, but not as Brothwatch")
+        return await send(piece, *more)
+
+    collector.collector.uplink.send = narrow
+    collector.cut()
+    for seconds in range(-9, 0):
+        tell(collector, "raman-1", reading(seconds, -seconds))
+    collector.drain()
+    assert kept(served) == [(at(seconds), "good") for seconds in range(-9, 0)]
+
+
 def test_silent_collector_is_an_alarm_until_it_is_heard(served, collect, model):
     served.deploy(model)
     collector = collect(served)

@@ -33,7 +33,8 @@ def review(turn: Turn, instrument: Instrument) -> None:
         return
     scope = instrument_scope(instrument.id)
     quality = quality_by_age(instrument.max_age, turn.now - newest.time)
-    if quality == "good" and turn.scope(scope).get("spool", {}).get("waiting"):
+    behind = instrument.has_driver and turn.scope(scope).get("spool", {}).get("waiting")
+    if behind and quality == "good":
         quality = "uncertain"
     if quality != turn.scope(scope).get("staleness", "good"):
         turn.remember(scope, "staleness", quality)

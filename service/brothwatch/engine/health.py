@@ -30,7 +30,7 @@ def driver_report(instrument: Instrument, checkpoints: Mapping[str, Any]) -> dic
         return None
     if instrument.collector and (since := checkpoints.get("collector_silent")) is not None:
         message = (
-            f"its collector {instrument.collector!r} has been silent since {to_text(since)}: "
+            f"its collector {instrument.collector!r} has been silent since {to_text(since - since % SECOND)}: "
             "check that computer, its log and the network"
         )
         return {"health": "failure", "message": message, "since": since}

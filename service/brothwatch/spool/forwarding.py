@@ -237,11 +237,12 @@ class Forwarder:
         began = _now()
         try:
             await self._take(Piece({name: self._standing(name, items) for name in names}, items))
-        finally:
-            fitting = len(items) * _PIECE_S / max(_now() - began, 1e-3)
-            self._most = min(max(int(fitting), 1), MOST_ITEMS)
-        # Most of that time may be spent whatever the size, and then single items never catch up.
-        self._most = max(self._most, MOST_ITEMS // 10)
+        except AwayError:  # A slow line or a proxy may let a smaller one through.
+            self._most = max(len(items) // 2, 1)
+            raise
+        fitting = int(len(items) * _PIECE_S / max(_now() - began, 1e-3))
+        # Not too few: the time may be spent whatever the size, and then nothing would catch up.
+        self._most = min(max(fitting, MOST_ITEMS // 10), 2 * self._most, MOST_ITEMS)
 
     async def _take(self, piece: Piece) -> None:
         await self._destination.take(piece)
