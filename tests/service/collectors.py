@@ -75,6 +75,8 @@ class ThreadCollector:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+        # A connection that was cut in its handshake is a task of the service for a moment.
+        eventually(lambda: "_accept_connection" not in str(asyncio.all_tasks(self.service._loop)))
 
     def sink(self, instrument):
         return self.collector.sink(instrument)

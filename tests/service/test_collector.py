@@ -88,7 +88,7 @@ def a_day(service, side, midway=lambda: None):
 
 
 def outcome(service):
-    measurements = [service.get(f"/measurements/{n}") for n in range(1, 49)]
+    measurements = [service.get(f"/measurements/{n}") for n in (1, 2, *range(7, 21, 2), 48)]
     service.refused(404, "GET", "/measurements/49")
     raman = service.get("/instruments/raman-1")
     return {

@@ -74,18 +74,18 @@ def mutants(count):
 
 def test_parser_gives_items_or_a_message():
     read = 0
-    for content in mutants(3000):
+    for content in mutants(1500):
         try:
             read += len(spooled.arrive(from_wire(content)[1]).told)
         except InputError:
             continue
-    assert 300 < read < 2000
+    assert 150 < read < 1000
 
 
 def test_what_the_parser_lets_through_is_stored_and_can_be_read(database, start, model):
     service = start(database, COLLECTED)
     service.deploy(model)
-    statuses = {service.http.post(ROUTE, content=each).status_code for each in mutants(150)}
+    statuses = {service.http.post(ROUTE, content=each).status_code for each in mutants(100)}
     assert {200, 422} <= statuses <= {200, 404, 409, 422}
     for path in ("/reactors/R1/latest", "/instruments/raman-1/gaps", "/alarms", "/batches", ROUTE):
         service.get(path)

@@ -29,8 +29,9 @@ def driver_report(instrument: Instrument, checkpoints: Mapping[str, Any]) -> dic
     if not instrument.has_driver:
         return None
     if instrument.collector and (since := checkpoints.get("collector_silent")) is not None:
+        heard_at = to_text(since - since % SECOND)
         message = (
-            f"its collector {instrument.collector!r} has been silent since {to_text(since - since % SECOND)}: "
+            f"its collector {instrument.collector!r} has been silent since {heard_at}: "
             "check that computer, its log and the network"
         )
         return {"health": "failure", "message": message, "since": since}

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.errors import NotFoundError
-from brothwatch.engine.retention.wishes import Rule
 from brothwatch_drivers.driver import Driver
 from brothwatch_models.axis import Axis
 
 if TYPE_CHECKING:  # A collector reads the plant file without the store's libraries.
+    from brothwatch.engine.retention.wishes import Rule
     from brothwatch.store.records import NoteKind
 
 DEFAULT_MAX_AGE_S = 1800
@@ -77,7 +77,7 @@ class Reactor:
 class Plant:
     reactors: tuple[Reactor, ...] = ()
     require_approval: bool = False
-    retention: tuple[Rule, ...] = ()
+    retention: tuple["Rule", ...] = ()
 
     @cached_property
     def instruments(self) -> Mapping[str, Instrument]:
