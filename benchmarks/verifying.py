@@ -27,7 +27,7 @@ from brothwatch_models.calibration import calibrate
 from brothwatch_models.model_file import dump_model
 from brothwatch_models.recipe import DEFAULT_RECIPE
 
-EACH = 400
+EACH = 200
 
 
 def verify(path):
