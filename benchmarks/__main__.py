@@ -24,6 +24,7 @@ NAMES = (
     "nutrients",
     "memory",
     "reading",
+    "exports",
     "dashboard",
     "stream",
     "opcua",
