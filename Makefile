@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_CLIENT := tests/opcua/node
 
-.PHONY: demo test lint benchmarks constraints
+.PHONY: demo test lint benchmarks faults constraints
 
 demo: .venv/.run
 	$(BIN)/brothwatch demo
@@ -20,6 +20,9 @@ lint: .venv/.dev
 
 benchmarks: .venv/.benchmarks
 	$(BIN)/python -m benchmarks
+
+faults: .venv/.dev
+	$(BIN)/python -m benchmarks.faults
 
 constraints: .venv/.dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
