@@ -13,7 +13,8 @@ class Answer(NamedTuple):
 
     `batch` is the key and the start of the batch as the worker saw it. `time` and `result` say,
     for a kind that judges the batch, what its output rests on and which result it joins. `saved`
-    has a follower's checkpoints in the batch, by name. `seen` is the `Place` at which it read.
+    has a follower's checkpoints in the batch, by name. `seen` is what verification needs: the
+    `Place` at which the worker read, and then the saturation that its order gave.
     """
 
     applied: Applied | str
@@ -21,7 +22,7 @@ class Answer(NamedTuple):
     time: int | None = None
     result: int | None = None
     saved: dict[str, Any] | None = None
-    seen: list[int] | None = None
+    seen: list[Any] | None = None
 
     def to_line(self) -> bytes:
         applied: Any = self.applied

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from brothwatch.engine import health, rebuilding, results, scoring
 from brothwatch.engine.alarms import lifecycle, limits
@@ -108,7 +109,7 @@ def _of_measurement(
     row: _Row,
     own: Applied,
     late: bool,
-    seen: list[int] | None = None,
+    seen: list[Any] | None = None,
 ) -> None:
     """Commit one deployment's output, with those of the models that have waited to read it."""
     state, batch, header, news = turn.state, row.batch, row.header, Scored({})

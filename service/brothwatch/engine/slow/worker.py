@@ -103,7 +103,7 @@ def main() -> None:
                 try:
                     with database.read() as store:
                         made = bench.answer(store, order, entry)
-                        line = made._replace(seen=list(store.place())).to_line()
+                        line = made._replace(seen=[*store.place(), order["saturation"]]).to_line()
                 except (StoreFailure, StoreUnavailableError):
                     line = b"\n"
                 except Exception as error:

@@ -218,10 +218,10 @@ class Replay:
         """A worker saw the database as it stood some time before its answer was committed."""
         stage, deployment, seen = self._stage, scene.deployment, step.details.get("seen")
         if seen and deployment.is_slow:
-            stage.move_to(Place(*seen))
+            stage.move_to(Place(*seen[:3]))
             scene.deployment = stage.past.record(Deployment, id=deployment.id) or deployment
             scene.batch = stage.past.batch_at(deployment.reactor, scene.time)
-            scene.saturation = stage.state.plant.saturation(scene.stored.header.instrument)
+            scene.saturation = seen[3] if KINDS[deployment.kind].of_instrument else scene.saturation
         if KINDS[deployment.kind].of_batch and scene.batch:
             scene.time, _ = worker.newest_read(stage.past, scene.deployment, scene.batch)
         body = _output_of(scene)
