@@ -37,7 +37,7 @@ def downsample(times: FloatArray, values: FloatArray, doubt: FloatArray, points:
     Each equal interval of time keeps its lowest value, its highest, and its worst quality. From
     five points on, both ends are kept too.
     """
-    return _kept(times, values[None], doubt[None], points)[0].nonzero()[0]
+    return np.flatnonzero(_kept(times, values[None], doubt[None], points))
 
 
 def _kept(

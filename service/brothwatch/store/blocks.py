@@ -115,7 +115,8 @@ def an_outdated(store: Snapshot) -> Block | None:
 
 def contents(store: Snapshot, blocks: Sequence[Block]) -> dict[int, bytes]:
     """By first measurement."""
-    keys, found = [block.first_measurement for block in blocks], {}
+    keys = [block.first_measurement for block in blocks]
+    found: dict[int, bytes] = {}
     for at in range(0, len(keys), _KEYS_AT_ONCE):
         found.update(store.fetch_bytes(_CONTENTS, keys=keys[at : at + _KEYS_AT_ONCE]))
     return found
