@@ -8,7 +8,7 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-_PEER_IS_GONE = (64, 10057)  # ERROR_NETNAME_DELETED, WSAENOTCONN
+_PAUSE_S = 0.01
 
 
 class _Proactor(windows_events.IocpProactor):
@@ -24,9 +24,10 @@ class _Proactor(windows_events.IocpProactor):
         while True:
             try:
                 return await super().accept(listener)
-            except OSError as error:
-                if not (isinstance(error, ConnectionError) or error.winerror in _PEER_IS_GONE):
+            except OSError:  # a reset comes under many codes
+                if listener.fileno() == -1:
                     raise
+                await asyncio.sleep(_PAUSE_S)
 
 
 def new_event_loop() -> asyncio.AbstractEventLoop:
