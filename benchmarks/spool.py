@@ -7,6 +7,7 @@ another reactor's probe pushes one spectrum after another.
 """
 
 import asyncio
+import random
 import tempfile
 import time
 from contextlib import closing
@@ -15,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 
 from benchmarks.scoring import history
 from benchmarks.service import brothwatch
@@ -75,9 +77,9 @@ async def polling(folder, spectra):
                 engine.pollers.sink(instrument).measurement,
                 lambda m: spool.append([pack("raman", Stamp(run, m.counter, began), m)]),
             )
-            spent = [[] for _ in ways]
-            for _ in range(400):
-                for way, own in zip(ways, spent, strict=True):
+            spent, dice = [[] for _ in ways], random.Random(0)
+            for _ in range(300):
+                for way, own in dice.sample(list(zip(ways, spent, strict=True)), len(ways)):
                     n = next(counter)
                     told = Measurement(to_datetime(began + n), AXIS, spectra[n % len(spectra)], n)
                     start = time.perf_counter()
@@ -122,6 +124,11 @@ async def drain(service, settings):
     return seconds, delays
 
 
+def cpu_seconds(service):
+    """Of this process and the service's."""
+    return time.process_time() + sum(psutil.Process(service.process.pid).cpu_times()[:2])
+
+
 def main():
     spectra, references, groups = history()
     model = dump_model(calibrate(AXIS, spectra, references, groups=groups, recipe=DEFAULT_RECIPE))
@@ -145,14 +152,16 @@ def main():
                 asyncio.run(fill(path, days, new))
                 size = path.stat().st_size / 1e6
                 settings = replace(empty, spool=path, reactors=dict.fromkeys(names, "R"))
+                before = cpu_seconds(service)
                 seconds, delays = asyncio.run(drain(service, settings))
+                cpu = cpu_seconds(service) - before
                 stored = service.http.get("/metrics").text
                 for each in names:
                     assert f'measurements_total{{instrument="{each}"}} {days * DAY}.0' in stored
                 print(
                     f"{days} d, {2 * days * DAY} measurements, {size:.0f} MB: drained in "
-                    f"{seconds:.1f} s, {path.stat().st_size / 1e6:.0f} MB left; pushes meanwhile "
-                    f"took {median(delays):.0f} ms, at most {max(delays):.0f} ms"
+                    f"{seconds:.1f} s with {cpu:.1f} s of CPU, {path.stat().st_size / 1e6:.0f} MB "
+                    f"left; pushes took {median(delays):.0f} ms, at most {max(delays):.0f} ms"
                 )
 
 
