@@ -14,7 +14,7 @@ from brothwatch.engine.state import Turn
 from brothwatch.engine.values import ValueName, served_by
 from brothwatch_models.errors import InputError
 from brothwatch_models.process.nutrients import Forecast, Forecaster, names
-from brothwatch_models.process.nutrients.forecasting import EXTRAS
+from brothwatch_models.process.nutrients.forecasting import CLEARS_AT, EXTRAS
 from brothwatch_models.process.nutrients.model import UNIT
 
 OPTIONS = ("names", "sources")
@@ -24,8 +24,6 @@ SAMPLES = "samples"
 _EVERY_S = 1800
 # Samples come about once a day.
 _MAX_AGE_S = 36 * 3600
-# An alarm holds until depletion is this many warning times away.
-_CLEARS_AT = 1.25
 
 blank = blank_values
 
@@ -102,7 +100,7 @@ def _depletion(name: str, value: Mapping[str, Any], warn_h: float, doubt: bool) 
     """Doubt about the inputs keeps an alarm from clearing. A poor validation only marks it."""
     hours, level = value["depletion_h"], value["depleted_below"]
     if not value["depletes"]:
-        near = hours is not None and hours <= _CLEARS_AT * warn_h
+        near = hours is not None and hours <= CLEARS_AT * warn_h
         return None if near else Finding(False, uncertain=doubt)
     when = f"in {hours:.0f} h, at the earliest in {value['earliest_h']:.0f} h" if hours else "now"
     message = f"{name} is forecast to be below {level:.3g} {UNIT} {when}, under the planned feeds"

@@ -122,11 +122,21 @@ class _Overseer:
             await asyncio.sleep(_RETRY_S)
 
     async def _catch_up(self) -> None:
-        """Rest twice as long as each slice took, so that most measurements find the writer free."""
-        began = time.monotonic()
-        while await self._writer.run(catching_up.advance):
-            await asyncio.sleep(min(2 * (time.monotonic() - began), _LONGEST_REST_S))
-            began = time.monotonic()
+        while (rest := await self._writer.run(_one_slice)) is not None:
+            await asyncio.sleep(rest)
+
+
+def _one_slice(turn: Turn) -> float | None:
+    """Returns the seconds to rest, or None if nothing can move.
+
+    Reading leaves the writer free two thirds of the time. Scoring what has waited takes no rest,
+    since it must outrun the measurements that go on coming.
+    """
+    began, before = time.monotonic(), dict(turn.scope(BEHIND))
+    if not catching_up.advance(turn):
+        return None
+    only_read = turn.scope(BEHIND) == before
+    return min(2 * (time.monotonic() - began), _LONGEST_REST_S) if only_read else 0
 
 
 class _Lane:
