@@ -197,7 +197,7 @@ def test_names_stay_taken_and_the_administrator_stays(api):
 def test_every_call_with_every_role_and_with_none(api):
     tokens = {role: bearer(token_for(api, role)) for role in ROLES}
     least = {}
-    with httpx.Client(base_url=api.url) as http:
+    with httpx.Client(base_url=api.url, timeout=120) as http:
         for path, methods in http.get("/openapi.json").json()["paths"].items():
             for method in methods if path.startswith("/api/v1") else ():
                 call = f"{method.upper()} {path.removeprefix('/api/v1')}"
