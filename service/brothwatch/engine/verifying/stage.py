@@ -33,6 +33,7 @@ class Stage:
         if kinds & {Batch, StoredInstrument}:
             self.turn.finish()
             state.working.clear()
+            state.batches.clear()
             state.load_batches(self.past)
         if Deployment in kinds:
             state.load_deployments(self.past)
