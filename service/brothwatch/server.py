@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import uvicorn
 from threadpoolctl import threadpool_limits
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from brothwatch.api import problems
 from brothwatch.api.app import create_app
 from brothwatch.config import Config, load_config
 from brothwatch.dashboard import Dashboard
@@ -31,6 +33,15 @@ class Service:
     engine: Engine
     new_token: str | None
     faces: Faces
+
+
+class _Http(HttpToolsProtocol):
+    def send_400_response(self, msg: str) -> None:
+        """What the parser refuses never reaches the application, and is a problem all the same."""
+        refusal = problems.problem(400, "this is no valid HTTP, or its URL is over 64 kB: mend it")
+        head = [b"HTTP/1.1 400 Bad Request", *map(b": ".join, refusal.raw_headers)]
+        self.transport.write(b"\r\n".join([*head, b"connection: close", b"", refusal.body]))
+        self.transport.close()
 
 
 class _HttpServer(uvicorn.Server):
@@ -80,6 +91,7 @@ async def serving(
                 proxy_headers=False,
                 ssl_certfile=certificate,
                 ssl_keyfile=private_key,
+                http=_Http,
                 ws="websockets-sansio",
                 ws_per_message_deflate=False,
                 ws_max_size=4096,
