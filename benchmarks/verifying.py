@@ -7,13 +7,13 @@ predictions. `verify --all` runs as a command, on a database and on one ten time
 """
 
 import json
-import os
 import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -32,22 +32,27 @@ EACH = 200
 
 def verify(path):
     command = [sys.executable, "-m", "brothwatch", "verify", "--all", "--json", "--database", path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        found = json.load(process.stdout)
-        _, _, usage = os.wait4(process.pid, 0)
+    with psutil.Popen(command, stdout=subprocess.PIPE) as process, ThreadPoolExecutor() as pool:
+        output, memory = pool.submit(process.stdout.read), 0
+        while not output.done():
+            memory = max(memory, process.memory_info().rss)
+            time.sleep(0.05)
+        found, seconds = json.loads(output.result()), sum(process.cpu_times()[:2])
     assert found["outcome"] == "verified", found
-    count, seconds = found["results"]["verified"], usage.ru_utime + usage.ru_stime
-    print(f"verify, {count} results: {seconds:.1f} CPU s, {usage.ru_maxrss / 1024:.0f} MB at most")
+    count = found["results"]["verified"]
+    print(f"verify, {count} results: {seconds:.1f} CPU s, {memory / 2**20:.0f} MB at most")
     return count, seconds
 
 
 def pushes(service, until):
     """The median, 99th percentile and longest of one client's waits, in ms."""
-    waits, route = [], "/instruments/raman-0/measurements?dtype=float32"
+    waits, route = [], "/instruments/raman-0/measurements"
     content = simulate_batch(1).spectra[0].astype("<f4").tobytes()
     while not until(len(waits)):
         began = time.perf_counter()
-        service.post(route, content=content, headers={"Content-Type": "application/octet-stream"})
+        query = {"dtype": "float32", "time": datetime.now(UTC).isoformat()}
+        binary = {"Content-Type": "application/octet-stream"}
+        service.post(route, content=content, params=query, headers=binary)
         waits.append(1000 * (time.perf_counter() - began))
     return "median {:.1f}, 99 % {:.1f}, longest {:.0f} ms".format(
         *np.percentile(waits, [50, 99, 100])
