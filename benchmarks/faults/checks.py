@@ -13,7 +13,7 @@ import orjson
 from benchmarks.faults import senders
 from benchmarks.faults.calling import Service, micros
 from benchmarks.faults.databases import SQLite
-from benchmarks.faults.plant import SLOW_TARGET, models
+from benchmarks.faults.plant import models
 from benchmarks.faults.programs import Program
 from benchmarks.faults.rig import PATIENCE_S
 from benchmarks.faults.watchers import fingerprint, values_in
@@ -30,7 +30,7 @@ _AGES = {"good": 1, "uncertain": 3}
 
 async def judge(rig):
     caller = rig.caller(timeout=PATIENCE_S)
-    await _slow_lane_drained(rig, caller)
+    results = {each.id: await _finished_results(caller, each) for each in rig.reactors}
     kept = {each.id: await asyncio.to_thread(check_spectra, rig, each) for each in rig.reactors}
     await check_events(rig, caller, kept)
     arguments = ["verify", "--all", "--json", "--database", rig.database.url]
@@ -39,7 +39,7 @@ async def judge(rig):
     verifying.start()
     calm = await _undisturbed(rig, kept)
     for reactor in rig.reactors:
-        found, expected = [await _results(each, reactor) for each in (caller, calm)]
+        found, expected = results.pop(reactor.id), await _finished_results(calm, reactor)
         await check_gaps(rig, caller, reactor, kept[reactor.id])
         check_answers(rig, reactor, found)
         check_results(rig, reactor, found, expected)
@@ -64,16 +64,24 @@ async def _results(caller, reactor):
     return {micros(each["time"]): each async for each in caller.items(path)}
 
 
-async def _slow_lane_drained(rig, caller):
-    """It takes the newest first, so the oldest that waits is the last to be done."""
-    deadline = monotonic() + PATIENCE_S
-    for reactor in (each for each in rig.reactors if "slow" in each.models):
-        for result in (await _results(caller, reactor)).values():
-            while PENDING in result["predictions"][SLOW_TARGET]["reasons"]:
-                if monotonic() > deadline:
-                    return
+async def _finished_results(caller, reactor):
+    """With the values that come after the first answer, as far as they come in good time."""
+    results, deadline = await _results(caller, reactor), monotonic() + PATIENCE_S
+    for time in results:
+        while any(map(_is_pending, _served(results[time]))) and monotonic() < deadline:
+            results[time] = await caller.get(f"/results/{results[time]['id']}")
+            if any(map(_is_pending, _served(results[time]))):
                 await asyncio.sleep(0.2)
-                result = await caller.get(f"/results/{result['id']}")
+    return results
+
+
+def _served(result):
+    values = (*result["predictions"].values(), *result["outcome"].values(), result["trajectory"])
+    return [each for each in values if each]
+
+
+def _is_pending(served):
+    return PENDING in served["reasons"]
 
 
 async def _undisturbed(rig, kept):
@@ -151,12 +159,13 @@ async def check_events(rig, caller, kept):
 
 
 def check_answers(rig, reactor, found):
-    """What a sender was told still stands, apart from what the slow lane has added."""
+    """What a sender was told still stands, apart from values that were not scored yet."""
     for number, content in reactor.answers.items():
         answer, stored = orjson.loads(content), found.get(reactor.times[number])
-        if stored and "slow" in reactor.models:
+        if stored and any(map(_is_pending, _served(answer))):
             answer["revision"] = stored["revision"]
-            answer["predictions"][SLOW_TARGET] = stored["predictions"][SLOW_TARGET]
+            for told, final in zip(_served(answer), _served(stored), strict=True):
+                told.update(final if _is_pending(told) else {})
         if stored and (where := difference(answer, stored)):
             rig.breach("answers", f"{reactor.id} at {answer['time']} was answered with {where}")
 

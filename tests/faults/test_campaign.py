@@ -42,7 +42,7 @@ class Findings:
 
 
 def result(glucose, **more):
-    predictions = {"glucose": {"value": glucose, "quality": "good"}}
+    predictions = {"glucose": {"value": glucose, "quality": "good", "reasons": []}}
     receipt = {"quality": "good", "reasons": []}
     parts = {"predictions": predictions, "outcome": {}, "trajectory": None}
     return {"id": 1, "time": "", "revision": 1, "measurement": receipt, **parts, **more}
