@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from brothwatch.api import documents
 from brothwatch.api.common import DEFAULT_LIMIT, After, Limit, TheEngine, page
+from brothwatch.api.problems import MEDIA_TYPE
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.feed import Feed, PositionLostError, TooSlowError
@@ -105,7 +106,13 @@ async def _send(socket: WebSocket, feed: Feed, sent: _Sent, reactor: str | None)
 @router.get(
     "/events",
     response_model=documents.Page[documents.Event],
-    responses={410: {"description": "`after` is not in this feed.", "model": documents.Problem}},
+    responses={
+        410: {
+            "description": "`after` is not in this feed.",
+            "model": documents.Problem,
+            "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+        }
+    },
 )
 async def list_events(
     engine: TheEngine, after: After = None, limit: Limit = DEFAULT_LIMIT
