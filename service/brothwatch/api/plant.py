@@ -11,7 +11,8 @@ from brothwatch.engine import health
 from brothwatch.engine.clock import HOUR
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.gaps import gap_json
-from brothwatch.engine.latest import latest, newest_of
+from brothwatch.engine.latest import latest
+from brothwatch.engine.newest import newest_of
 from brothwatch.engine.overview import overview
 from brothwatch.engine.plant import Reactor
 from brothwatch.store import Snapshot

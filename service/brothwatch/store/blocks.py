@@ -15,7 +15,8 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 
 from brothwatch.store import schema
 from brothwatch.store.inserting import insert
-from brothwatch.store.reading import Snapshot, within
+from brothwatch.store.measured import within
+from brothwatch.store.reading import Snapshot
 from brothwatch.store.records import Span
 
 

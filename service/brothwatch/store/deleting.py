@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, bindparam, exists, func, select, tuple_
 
 from brothwatch.store import schema
-from brothwatch.store.reading import PRUNED, Snapshot, within
+from brothwatch.store.measured import within
+from brothwatch.store.reading import PRUNED, Snapshot
 from brothwatch.store.records import Header, Span
 from brothwatch.store.writing import Transaction
 

@@ -8,8 +8,9 @@ from sqlalchemy import Select, Text, exists, func, select, type_coerce
 
 from brothwatch.store import schema
 from brothwatch.store.bookkeeping import Rescoring
+from brothwatch.store.measured import within
 from brothwatch.store.past import READ_BY_SCORING, Version
-from brothwatch.store.reading import TABLES, Snapshot, within
+from brothwatch.store.reading import TABLES, Snapshot
 from brothwatch.store.records import Header, Revision, Span
 
 _KINDS = {TABLES[kind].name: kind for kind in READ_BY_SCORING}

@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import Select, bindparam, func, select
 
 from brothwatch.store import schema
-from brothwatch.store.reading import Snapshot, current_output
+from brothwatch.store.measured import current_output
+from brothwatch.store.reading import Snapshot
 from brothwatch.store.records import Span
 
 _Query = Select[*tuple[Any, ...]]
