@@ -48,6 +48,8 @@ async def judge(rig):
     for each in rig.database.damage():
         rig.breach("database", each)
     await check_by_verifying(rig, verifying)
+    logs = (each.read_text() for each in rig.folder.glob("*.log"))
+    rig.figures["tracebacks in the logs"] = sum(each.count("Traceback (") for each in logs)
 
 
 async def check_by_verifying(rig, verifying):

@@ -43,7 +43,8 @@ async def push(caller, reactor, numbers):
 
 async def keep_pushing(rig, reactor):
     """In order, and each until it is answered. What falls due meanwhile is a backlog."""
-    caller, chance = rig.caller(), random.Random(reactor.seed)
+    chance = random.Random(reactor.seed)
+    caller = rig.caller(timeout=chance.uniform(2, 4))  # so that they do not all retry at once
     start = reactor.past or system_clock()
     while not rig.finishing:
         number = len(reactor.times)

@@ -31,6 +31,7 @@ def test_kills_under_load_lose_and_change_nothing():
     assert " 2 kills under load\n" in run.stdout
     assert "kills under load inside a write transaction" in run.stdout
     assert "alarms that match" in run.stdout
+    assert "tracebacks" not in run.stdout
 
 
 class Findings:

@@ -91,7 +91,9 @@ def main() -> None:
         answers.write(line)
         answers.flush()
 
-    start, bench = orjson.loads(sys.stdin.buffer.readline()), Bench()
+    if not (first := sys.stdin.buffer.readline()):
+        return
+    start, bench = orjson.loads(first), Bench()
     with answers, closing(Database(start["database"])) as database:
         # Whatever goes wrong here goes wrong again with the first entry, and is told then.
         with suppress(Exception), database.read() as store:
@@ -114,5 +116,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):  # a terminal sends it to the service's children too
+    # A terminal sends Ctrl-C to the service's children too, and a killed service hears no answer.
+    with suppress(KeyboardInterrupt, BrokenPipeError):
         main()
