@@ -146,7 +146,7 @@ class Axis:
         if self.kind == "pairs":
             return f"{len(self)} excitation-emission pairs"
         more = ", ..." if len(self) > 8 else ""
-        return f"{len(self)} variables ({', '.join(self.names[:8])}{more})"
+        return f"{len(self)} variable{'s' * (len(self) > 1)} ({', '.join(self.names[:8])}{more})"
 
 
 def _plain(number: float) -> str:

@@ -117,3 +117,17 @@ def test_a_reader_that_stops_early_is_no_error(fitted, tmp_path):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "printed"),
+    [(["Batch", "Time (min)"], ["batch", "time (min)"]), (["batch_id", "time_h"],) * 2],
+)
+def test_times_keep_their_unit_and_other_columns_are_kept_on_request(
+    fitted, tmp_path, capsys, given, printed
+):
+    header = [*given, "DO (%)", "note", *AXIS.labels]
+    (tmp_path / "t.csv").write_text(as_text(header, [["B1", 30, 41, "x", *fitted.spectra[0]]]))
+    predict(fitted.path, tmp_path / "t.csv", keep=["do"])
+    names, cells = csv.reader(io.StringIO(capsys.readouterr().out))
+    assert (names[:4], cells[:3]) == ([*printed, "DO (%)", "glucose"], ["B1", "30", "41"])

@@ -4,6 +4,10 @@ import sys
 
 import pytest
 
+from brothwatch.cli.read import read
+from brothwatch.config import load_config
+from brothwatch_drivers.formats import read_measurements
+
 
 def test_json_has_the_axis_and_each_measurement(brothwatch, tmp_path):
     path = tmp_path / "spectra.csv"
@@ -78,3 +82,27 @@ def test_an_instruments_file_shows_its_settings_and_takes_a_date_order(brothwatc
     text = " ".join(brothwatch("read", data / "files-wasatch-enlighten" / "WP785X").stdout.split())
     assert "2 spectra, folder of Wasatch ENLIGHTEN" in text
     assert "probe WP-02071 exposure_s varies: '1', '3'" in text
+
+
+@pytest.mark.parametrize(
+    ("header", "short"),
+    [
+        ("400.1 nm,400.2 nm,400.3 nm", True),
+        ("1800,1798,1796", True),
+        ("400.12,401.57,403.3", False),
+        ("ex340_em460,ex340_em480,ex360_em480", False),
+        ("pH,glucose (g/L),cell count", False),
+    ],
+)
+def test_axis_is_printed_as_a_plant_file_takes_it(tmp_path, capsys, header, short):
+    (tmp_path / "t.csv").write_text(f"id,{header}\nA,1,2,4\nB,2,3,7\n")
+    read(tmp_path / "t.csv", axis_only=True)
+    keys = capsys.readouterr().out
+    entry = '[[reactors]]\nid = "R1"\n[[reactors.instruments]]\nid = "a"\ndriver = "push"\n'
+    (tmp_path / "plant.toml").write_text(entry + keys)
+    axis = load_config(tmp_path / "plant.toml").plant.instrument("a").axis
+    assert ("step" in keys) == short
+    if axis.names:
+        assert (axis.names, axis.units) == (("pH", "glucose", "cell count"), (None, "g/L", None))
+    else:
+        assert axis == read_measurements(tmp_path / "t.csv").axis

@@ -96,3 +96,19 @@ def test_replay_sends_dark_readings_and_settings(api, tmp_path):
         succeed(api, "replay", tmp_path / "t.csv", "--instrument", "raman-1", "--start-batch", "B1")
     (stored,) = measurements(api, "B1", "raman-1")
     assert (stored.settings, stored.dark.tolist()) == ({"exposure_s": 2}, spectrum().tolist())
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "options", "expected"),
+    [
+        ("time (min)", [1, 3], (), [-120, 0]),
+        ("batch_time_h", [1, 3], (), [-7200, 0]),
+        ("day", [1, 2], ("--time-column", "day"), [-86400, 0]),
+        ("time", ["2020-01-01T00:00Z", "2020-01-01T00:05Z"], ("--until-now",), [-300, 0]),
+    ],
+)
+def test_times_are_read_as_a_trajectory_reads_them(api, tmp_path, name, column, options, expected):
+    rows = "".join(f"{time},7,30\n" for time in column)
+    (tmp_path / "t.csv").write_text(f"{name},pH,temperature\n{rows}")
+    succeed(api, "replay", tmp_path / "t.csv", "--instrument", "tags-1", *options)
+    assert times(api) == [at(second) for second in expected]

@@ -3,6 +3,7 @@
 import csv
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from brothwatch_drivers.simulators import cho, yeast
 from brothwatch_models.errors import InputError
@@ -22,11 +23,13 @@ def write_history(
     seed: int = 0,
     all_spectra: bool = False,
     culture: str = "cho",
+    step_h: float | None = None,
+    fault: cho.Fault | None = None,
 ) -> tuple[Path, ...]:
-    """Write `FILES` for good batches with the seeds from `seed` up, and return their paths.
+    """Write `FILES` for batches with the seeds from `seed` up, and return their paths.
 
     Only the spectra that have a sample are written, unless `all_spectra`. `culture` is `cho`,
-    seen by a Raman probe, or `yeast`, seen by a fluorometer.
+    seen by a Raman probe, or `yeast`, seen by a fluorometer. CHO batches may all have a `fault`.
     """
     if culture not in _CULTURES:
         raise InputError(f"the culture is {culture!r}: give {' or '.join(_CULTURES)}")
@@ -36,6 +39,13 @@ def write_history(
         raise InputError(f"the number of batches is {batches}: give 1 to {_MOST_BATCHES}")
     if seed < 0:
         raise InputError(f"the seed is {seed}: give 0 or more")
+    options: dict[str, Any] = {} if step_h is None else {"interval_h": step_h}
+    if fault:
+        if simulator is not cho:
+            raise InputError(f"a {title} batch has no faults: leave the fault out, or take cho")
+        options["fault"] = fault
+    # Made before any file, since it checks the options.
+    first = simulator.simulate_batch(seed, **options)
     spectra_path, references_path, recipe_path = paths = tuple(folder / name for name in FILES)
     for path in paths:
         if path.exists():
@@ -49,7 +59,8 @@ def write_history(
         spectra.writerow(["id", "batch", "time", *simulator.AXIS.labels])
         references.writerow(["id", "batch", "time", *units])
         for number in range(batches):
-            batch, name = simulator.simulate_batch(seed + number), f"simulated-{seed + number:03}"
+            batch = simulator.simulate_batch(seed + number, **options) if number else first
+            name = f"simulated-{seed + number:03}"
             start = _LAST_START - (batches - 1 - number) * _BETWEEN_STARTS
             keys = [
                 [f"{name}-{row:03}", name, (start + timedelta(hours=hour)).isoformat()]

@@ -24,6 +24,7 @@ from brothwatch.cli import (
     database,
     decompose,
     demo,
+    deploy,
     experiments,
     forecast,
     health,
@@ -59,6 +60,7 @@ app.command()(decompose.decompose)
 app.command()(predict.predict)
 app.command()(check.check)
 app.command()(serve.serve)
+app.command()(deploy.deploy)
 app.command()(health.health)
 app.command()(collect.collect)
 app.command()(audit.verify)

@@ -12,11 +12,24 @@ from brothwatch_models.errors import InputError
 if TYPE_CHECKING:
     from brothwatch.client import Client
 
+LOCAL_URL = "http://127.0.0.1:8000"
+
 Url = Annotated[
-    str, typer.Option(help="The service, like http://127.0.0.1:8000; a standby after a comma.")
+    str,
+    typer.Option(
+        "--url",
+        metavar="URL",
+        envvar="BROTHWATCH_URL",
+        help="The service; a standby after a comma.",
+    ),
 ]
 Token = Annotated[
-    str | None, typer.Option(envvar=["BROTHWATCH_TOKEN", TOKEN_VARIABLE], show_default=False)
+    str | None,
+    typer.Option(
+        envvar=["BROTHWATCH_TOKEN", TOKEN_VARIABLE],
+        show_default=False,
+        help="Better set in the environment, where other users cannot see it.",
+    ),
 ]
 Timezone = Annotated[
     str | None, typer.Option(metavar="ZONE", help="Of times in a file that have none.")
@@ -29,7 +42,10 @@ DateOrder = Annotated[
 @contextmanager
 def connected(url: str, token: str | None) -> Iterator["Client"]:
     if not token:
-        raise InputError("no token: set BROTHWATCH_TOKEN to one that the service accepts")
+        raise InputError(
+            "no token: set BROTHWATCH_TOKEN to one that the service accepts, such as the one "
+            "that it printed at its first start"
+        )
     from brothwatch.client import Client
 
     with closing(Client(url, token.strip())) as client:

@@ -1,8 +1,10 @@
 """What the table commands print: results on standard output, remarks on standard error."""
 
+import json
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from brothwatch.wording import counted as counted
@@ -42,6 +44,20 @@ def aligned(rows: Sequence[Sequence[str]], *, left: int = 1) -> list[str]:
         ).rstrip()
         for row in rows
     ]
+
+
+def toml_lines(keys: Mapping[str, object]) -> list[str]:
+    """`key = value` for each, as in a plant file."""
+    return [
+        f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else _toml(key)} = {_toml(value)}"
+        for key, value in keys.items()
+    ]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(toml_lines(value))} }}"
+    return json.dumps(value, ensure_ascii=False)
 
 
 @contextmanager

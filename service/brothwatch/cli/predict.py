@@ -34,6 +34,10 @@ def predict(
     spectra_file: Annotated[
         Path, typer.Argument(metavar="SPECTRA", help="A table, an instrument's file, or a folder.")
     ],
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also print this column of SPECTRA. May be repeated."),
+    ] = None,
     date_order: DateOrder = None,
 ) -> None:
     """Print CSV with each target's value, 95 % interval, quality, T² and Q for each spectrum.
@@ -52,7 +56,7 @@ def predict(
         columns, rows = _scores(model, model_file, spectra, tallies)
     else:
         columns, rows = _predictions(model, model_file, spectra, tallies)
-    keys = _key_columns(spectra)
+    keys = _key_columns(spectra, keep or [])
     header = [*keys, *columns]
     if repeated := [name for name, count in Counter(header).items() if count > 1]:
         raise InputError(
@@ -171,11 +175,21 @@ def read_measurements(
     return as_variables(table, present or model.axis.names)
 
 
-def _key_columns(spectra: "Spectra") -> Mapping[str, list[str]]:
+def _key_columns(spectra: "Spectra", keep: Iterable[str]) -> Mapping[str, list[str]]:
+    """Each keeps its unit: without it, minutes would be read back as hours."""
+    from brothwatch.transfer.keys import key_column
+    from brothwatch_drivers.formats.names import split_unit
     from brothwatch_drivers.formats.spectra import KEY_COLUMNS
 
     rows = spectra.rows
-    columns = {name: rows.text(name) for name in KEY_COLUMNS if rows.find(name)}
+    stems = {column: name for name in KEY_COLUMNS if (column := rows.find(name))}
+    others = [key_column(rows, "batch", None), key_column(rows, "time", None), *keep]
+    for column in map(rows.require, filter(None, others)):
+        stems.setdefault(column, split_unit(column)[0])
+    columns = {
+        f"{stem} ({unit})" if (unit := rows.unit(column)) else stem: rows.text(column)
+        for column, stem in stems.items()
+    }
     return {"id": ids} | columns if (ids := rows.ids()) else columns
 
 

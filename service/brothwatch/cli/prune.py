@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from brothwatch.cli.connecting import Token, Url, connected
+from brothwatch.cli.connecting import LOCAL_URL, Token, Url, connected
 from brothwatch.cli.output import counted, printable, progress_bar
 from brothwatch_models.errors import InputError
 
@@ -16,7 +16,6 @@ _MOST_BATCHES = 20
 
 def prune(
     what: Annotated[Literal["spectra", "results", "events"], typer.Argument(metavar="WHAT")],
-    url: Url,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Like 90d, 26w or 2y.")
     ] = None,
@@ -33,6 +32,7 @@ def prune(
         bool, typer.Option("--delete", help="Delete them. It cannot be undone.")
     ] = False,
     reason: Annotated[str | None, typer.Option(help="For the audit trail.")] = None,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Show which old spectra, results or events would go, and with --delete, delete them."""

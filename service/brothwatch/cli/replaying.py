@@ -19,6 +19,7 @@ from brothwatch.engine.clock import (
     to_micros,
     to_text,
 )
+from brothwatch.transfer.keys import key_column, stated_time_unit
 from brothwatch.transfer.matching import check_points, check_units
 from brothwatch_drivers.formats import Spectra, Table, read_spectra, read_variables
 from brothwatch_drivers.formats.times import DateOrder
@@ -34,10 +35,11 @@ class Timing:
     start: str | None
     interval: float | None
     column: str | None
-    unit: str
+    unit: str | None
     timezone: str | None
     date_order: DateOrder | None
     pace: bool
+    until_now: bool
 
     def times(self, table: Table, rows: Sequence[int], now: int) -> tuple[list[int], int]:
         """The time of each of these rows, and the time that they count from."""
@@ -47,7 +49,7 @@ class Timing:
         elif self.pace:
             shift = now - min(stamps)
         else:
-            shift = 0 if are_dates else now - max(stamps)
+            shift = 0 if are_dates and not self.until_now else now - max(stamps)
         if not 0 <= min(stamps) + shift <= max(stamps) + shift < 2 * now:
             raise InputError("the rows' times span decades: check --interval and --time-unit")
         for stamp, count in Counter(stamps).items():
@@ -62,7 +64,7 @@ class Timing:
         )
 
     def _stamps(self, table: Table, rows: Sequence[int]) -> tuple[list[int], bool]:
-        column = table.require(self.column) if self.column else table.find("time")
+        column = key_column(table, "time", self.column)
         if self.interval is not None or column is None:
             interval = 1 if self.interval is None else self.interval
             if not 1e-6 <= interval <= 1e9:
@@ -70,11 +72,16 @@ class Timing:
             return [round(index * interval * SECOND) for index in range(len(rows))], False
         stamps: list[int | None]
         try:
-            elapsed = table.numbers(column) * SECONDS_IN[self.unit] * SECOND
-            stamps, are_dates = [round(t) if np.isfinite(t) else None for t in elapsed], False
+            numbers = table.numbers(column)
         except InputError:
             dates = table.times(column, self.timezone)
             stamps, are_dates = [None if each is None else to_micros(each) for each in dates], True
+        else:
+            unit = stated_time_unit(table, column, self.unit) or "h"
+            if unit not in SECONDS_IN:
+                raise InputError(f"{table.source}: {column!r} counts samples: give --interval")
+            elapsed = numbers * SECONDS_IN[unit] * SECOND
+            stamps, are_dates = [round(t) if np.isfinite(t) else None for t in elapsed], False
         for row in rows:
             if stamps[row] is None:
                 raise InputError(
@@ -184,7 +191,7 @@ def _read_for(
 def _rows(table: Table, batch: str | None) -> Sequence[int]:
     if batch is None:
         return range(len(table))
-    batches = table.text(table.find("batch_id") or "batch")
+    batches = table.text(key_column(table, "batch", None) or "batch")
     if batch not in batches:
         known = ", ".join(list(dict.fromkeys(batches))[:10])
         raise InputError(f"{table.source} has no batch {batch!r}: it has {known}")

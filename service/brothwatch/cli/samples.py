@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from brothwatch.cli.connecting import DateOrder, Timezone, Token, Url, connected
+from brothwatch.cli.connecting import LOCAL_URL, DateOrder, Timezone, Token, Url, connected
 from brothwatch.cli.output import aligned, printable, remark, results
 from brothwatch.cli.sample_options import Delay, Draws, Only, Rename, Units, sample_options
 from brothwatch_models.errors import InputError
@@ -25,7 +25,6 @@ _STATUSES = {
 @app.command()
 def add(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="A table, or an analyser's export.")],
-    url: Url,
     batch: Annotated[
         str | None, typer.Option(metavar="ID", help="Of rows that name none; others' are left out.")
     ] = None,
@@ -44,6 +43,7 @@ def add(
         bool, typer.Option("--dry-run", help="Show what would happen, and store nothing.")
     ] = False,
     as_json: _Json = False,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Store the samples in a file, all or none. Repeating it is safe."""
@@ -73,12 +73,12 @@ def add(
 
 @app.command("list")
 def list_samples(
-    url: Url,
     batch: Annotated[str | None, typer.Option(metavar="ID", help="Only this batch's.")] = None,
     unpaired: Annotated[
         bool, typer.Option("--unpaired", help="Only those that have no spectrum.")
     ] = False,
     as_json: _Json = False,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Print stored samples, each with its spectra or the reason that it has none."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from brothwatch.cli import simulate_folder, simulate_instruments
-from brothwatch.cli.output import remark
+from brothwatch.cli.output import counted, remark
 from brothwatch.cli.running import run_until_stopped
 from brothwatch.cli.simulate_common import Host, Port, Seed, Step, Wait, plant_entry
 from brothwatch_models.errors import InputError
@@ -42,6 +42,18 @@ LayoutOption = Annotated[Layout, typer.Option(help="The server's node layout.")]
 Skip = Annotated[
     str, typer.Option(metavar="COUNTERS", help="Leave these spectra out, such as 5,20-22.")
 ]
+FaultName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="Of a CHO batch: missed_feed, overfeed, contamination, slow_growth, probe_fouling, "
+        "probe_drift or probe_failure.",
+    ),
+]
+Onset = Annotated[
+    float | None, typer.Option(help=f"The fault's hour; {_DEFAULT_ONSET_H:g} by default.")
+]
+Size = Annotated[float | None, typer.Option(help="The fault's size.")]
 
 
 @app.command("file")
@@ -68,18 +80,9 @@ def serve_file(
 @app.command("cho")
 def serve_cho(
     seed: Seed = 100,
-    fault: Annotated[
-        str | None,
-        typer.Option(
-            metavar="KIND",
-            help="missed_feed, overfeed, contamination, slow_growth, probe_fouling, "
-            "probe_drift or probe_failure.",
-        ),
-    ] = None,
-    onset: Annotated[
-        float | None, typer.Option(help=f"The fault's hour; {_DEFAULT_ONSET_H:g} by default.")
-    ] = None,
-    size: Annotated[float | None, typer.Option(help="The fault's size.")] = None,
+    fault: FaultName = None,
+    onset: Onset = None,
+    size: Size = None,
     step: Step = 0.5,
     backdate: Annotated[
         bool,
@@ -115,15 +118,28 @@ def history(
     culture: Annotated[
         str, typer.Option(help="cho, seen by a Raman probe, or yeast, seen by a fluorometer.")
     ] = "cho",
+    step: Annotated[
+        float | None, typer.Option(help="Hours between spectra; 0.5 for cho and 0.1 for yeast.")
+    ] = None,
+    fault: FaultName = None,
+    onset: Onset = None,
+    size: Size = None,
 ) -> None:
     """Write simulated batches to calibrate on: spectra, references and a recipe."""
     from brothwatch_drivers.simulators.history import write_history
 
     paths = write_history(
-        folder, batches=batches, seed=seed, all_spectra=all_spectra, culture=culture
+        folder,
+        batches=batches,
+        seed=seed,
+        all_spectra=all_spectra,
+        culture=culture,
+        step_h=step,
+        fault=_fault(fault, onset, size),
     )
     print(*paths, sep="\n")
-    remark(f"Wrote {batches} simulated batches, with seeds {seed} to {seed + batches - 1}.")
+    seeds = f"seeds {seed} to {seed + batches - 1}" if batches > 1 else f"seed {seed}"
+    remark(f"Wrote {counted(batches, 'simulated batch', 'simulated batches')}, with {seeds}.")
 
 
 def _fault(kind: str | None, onset: float | None, size: float | None) -> "Fault | None":

@@ -1,10 +1,11 @@
 """What the `simulate` commands share."""
 
-import json
 from collections.abc import Mapping
 from typing import Annotated
 
 import typer
+
+from brothwatch.cli.output import toml_lines
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
@@ -15,11 +16,4 @@ Wait = Annotated[bool, typer.Option("--wait", help="Start only once a client is 
 
 def plant_entry(keys: Mapping[str, object]) -> str:
     """An instrument's table in the plant file."""
-    lines = (f"{key} = {_toml(value)}\n" for key, value in keys.items())
-    return f"[[reactors.instruments]]\n{''.join(lines)}"
-
-
-def _toml(value: object) -> str:
-    if not isinstance(value, Mapping):
-        return json.dumps(value, ensure_ascii=False)
-    return f"{{ {', '.join(f'{_toml(key)} = {_toml(each)}' for key, each in value.items())} }}"
+    return "\n".join(["[[reactors.instruments]]", *toml_lines(keys), ""])

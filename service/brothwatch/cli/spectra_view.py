@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import numpy as np
 import orjson
 
-from brothwatch.cli.output import aligned, counted, printable, remark
+from brothwatch.cli.output import aligned, counted, printable, remark, toml_lines
 from brothwatch_drivers.formats import Spectra, Table
-from brothwatch_drivers.formats.names import listed
+from brothwatch_drivers.formats.names import listed, split_unit
 from brothwatch_drivers.formats.numbers import is_missing, is_number
 from brothwatch_models.arrays import BoolArray, FloatArray
 from brothwatch_models.axis import Axis
@@ -136,3 +136,20 @@ def _column(rows: Table, name: str) -> str:
         except InputError as error:
             return str(error).removeprefix(f"{rows.source}, ")
     return f"{len(distinct)} distinct{blank}: {listed(distinct, 4)}" if filled else "all blank"
+
+
+def plant_lines(spectra: Spectra) -> list[str]:
+    """The keys that give an instrument of the plant file this axis."""
+    axis = spectra.axis
+    if axis.kind == "variables":
+        names = [split_unit(name)[0] for name in axis.names]
+        units = {name: unit for name, unit in zip(names, axis.units, strict=True) if unit}
+        return toml_lines({"variables": names, "units": units})
+    keys = {key: each for key, each in axis.to_json().items() if each and key != "kind"}
+    if axis.kind == "line" and len(axis) > 2:
+        start, stop = axis.points[[0, -1]].tolist()
+        if np.array_equal(np.linspace(start, stop, len(axis)).round(9), axis.points):
+            del keys["points"]
+            step = float(f"{(stop - start) / (len(axis) - 1):.13g}")
+            keys = {"start": start, "stop": stop, "step": step} | keys
+    return toml_lines({"axis": keys})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from brothwatch.cli.connecting import Token, Url, connected
+from brothwatch.cli.connecting import LOCAL_URL, Token, Url, connected
 from brothwatch.cli.output import aligned, counted, printable, remark, results
 from brothwatch_models.errors import InputError
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 tags_app = typer.Typer(help="The tags that control systems read.", no_args_is_help=True)
 loop_test_app = typer.Typer(help="Force a tag for a while, as simulated.", no_args_is_help=True)
 
-_URL = "http://127.0.0.1:8000"
 _Reactor = Annotated[str | None, typer.Option(help="Only this reactor's.")]
 _COLUMNS = (
     *("tag", "reactor", "kind", "unit", "range_low", "range_high", "description"),
@@ -30,7 +29,7 @@ _COLUMNS = (
 @tags_app.command("list")
 def list_tags(
     name: Annotated[str | None, typer.Argument(help="Only this tag and those under it.")] = None,
-    url: Url = _URL,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Show each tag as control systems read it now."""
@@ -57,7 +56,7 @@ def export(
         Path | None, typer.Option("--output", "-o", help="Default: standard output.")
     ] = None,
     reactor: _Reactor = None,
-    url: Url = _URL,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Write the tag list, with each tag's Modbus registers, as CSV."""
@@ -107,7 +106,7 @@ def start(
     value: Annotated[str, typer.Argument(help="In the tag's unit; or true, false, or bad.")],
     reason: Annotated[str, typer.Option(help="For the audit trail.")],
     seconds: Annotated[float, typer.Option(help="At most 3600.")] = 300,
-    url: Url = _URL,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Force a tag. Control systems see the value, flagged as simulated and never as good."""
@@ -134,7 +133,7 @@ def _value(text: str, kind: str | None) -> Any:
 @loop_test_app.command()
 def end(
     number: Annotated[int, typer.Argument(metavar="ID", help="As `list` shows it.")],
-    url: Url = _URL,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Give a tag its own value back."""
@@ -144,7 +143,7 @@ def end(
 
 
 @loop_test_app.command("list")
-def list_tests(url: Url = _URL, token: Token = None) -> None:
+def list_tests(url: Url = LOCAL_URL, token: Token = None) -> None:
     """Show the loop tests that force a tag now."""
     with connected(url, token) as client:
         tests = list(client.items("/loop-tests", running=True))

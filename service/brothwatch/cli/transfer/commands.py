@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from brothwatch.cli.connecting import DateOrder, Timezone, Token, Url, connected
+from brothwatch.cli.connecting import LOCAL_URL, DateOrder, Timezone, Token, Url, connected
 from brothwatch.cli.output import progress_bar, results
 from brothwatch.cli.trajectory_options import names_in
 
 
 def import_batches(
-    url: Url,
     paths: Annotated[
         list[Path] | None,
         typer.Argument(help="An export's folder, or tables and folders of measurements."),
@@ -77,11 +76,12 @@ def import_batches(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check everything, and store nothing.")
     ] = False,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Load finished batches into a running service. Repeating it is safe.
 
-    They move no live value or alarm. Measurements can never be deleted, so try --dry-run first.
+    They move no live value or alarm. An import cannot be undone, so try --dry-run first.
     """
     from brothwatch.cli.transfer.reporting import print_report, remark_all
     from brothwatch.transfer.history import Wishes
@@ -118,7 +118,6 @@ def import_batches(
 
 def export_batches(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
-    url: Url,
     batch: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Only this batch. May be repeated.")
     ] = None,
@@ -128,6 +127,7 @@ def export_batches(
     product: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this product's batches.")
     ] = None,
+    url: Url = LOCAL_URL,
     token: Token = None,
 ) -> None:
     """Write finished batches as CSV tables, which `import` reads back without loss."""
