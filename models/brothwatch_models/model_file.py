@@ -21,7 +21,7 @@ from brothwatch_models.validation import explain
 Model: TypeAlias = Advice | Calibration | Decomposition | Trajectory | Outcome | Forecast
 
 FORMAT = "brothwatch-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_FILE_BYTES = 256 * 2**20
 
 _KINDS: dict[str, Callable[[Mapping[str, Any]], Model]] = {
@@ -38,10 +38,18 @@ _DEEPEST = 32
 
 def dump_model(model: Model) -> bytes:
     """The bytes of a model's file. The same model always gives the same bytes."""
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": model.kind}
+    head = {"format": FORMAT, "format_version": _version_of(model), "kind": model.kind}
     body = model.to_json()
     document = head | {"checksum": checksum(head | body)} | body
     return orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _version_of(model: Model) -> int:
+    """Format 3 only added keys. A file without them keeps its id, and opens in older releases."""
+    if isinstance(model, Forecast):
+        shortages = (each.nutrient.shortage for each in model.targets.values())
+        return 3 if model.culture.vcd is not None or any(shortages) else 2
+    return 3 if isinstance(model, Advice) and model.law.max_unchecked_h else 2
 
 
 def load_model(data: bytes) -> Model:

@@ -97,7 +97,7 @@ def test_other_files_are_refused(data, message):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (("format_version",), 3, "version 3, newer"),
+        (("format_version",), 4, "version 4, newer"),
         (("kind",), "oracle", "kind 'oracle'"),
         (("axis", "points"), [1, 2], "region"),
         (("axis", "unit"), 5, "axis"),
