@@ -8,18 +8,20 @@ import numpy as np
 import pytest
 
 from brothwatch.engine import scoring, slices
-from brothwatch.engine.kinds import calibration
+from brothwatch.engine.kinds import outcome
 from brothwatch.engine.slow import backlog, catching_up, choosing, overruns
+from brothwatch.store import Snapshot, writing
 from brothwatch_models.axis import Axis
 from brothwatch_models.model_file import dump_model, load_model
-from brothwatch_models.trajectory import BatchData, Row, fit_outcome, fit_trajectory
+from brothwatch_models.trajectory import BatchData, Monitor, Row, fit_outcome, fit_trajectory
 from tests.models import yeast_batches
 from tests.regression import cultures
 from tests.service import test_decompositions as phases
 from tests.service import test_regression_kinds as kinds
 from tests.service.batches import HOURS, NAMES, START, begin, course, feed, process_alarms
 from tests.service.batches import trajectory_file as tags_trajectory
-from tests.service.harness import AXIS, at, model_file, spectrum
+from tests.service.harness import AXIS, at, spectrum
+from tests.service.histories import recomputed
 from tests.service.lanes import settled
 from tests.service.test_advice import HOLD
 from tests.service.test_calibrations_in_batches import (  # noqa: F401
@@ -178,13 +180,13 @@ def test_scored_again_a_trajectory_waits_for_every_slow_value(api, difference_mo
 
 def costing(monkeypatch, costs):
     """Have each application in the writer take so many seconds, by both clocks."""
-    now, apply = [0.0], scoring._apply
+    now, apply = [0.0], scoring.output_of
 
     def costly(scene):
         now[0] += next(costs)
         return apply(scene)
 
-    monkeypatch.setattr(scoring, "_apply", costly)
+    monkeypatch.setattr(scoring, "output_of", costly)
     for clock in ("perf_counter", "thread_time"):
         monkeypatch.setattr(scoring, clock, lambda: now[0])
 
@@ -218,23 +220,61 @@ def test_followers_that_turn_slow_go_on_in_workers_as_they_would_have(service, m
     assert [each["time"] for each in process_alarms(service)] == [hour(9), hour(10)]
 
 
-def test_model_that_hangs_in_the_writer_is_interrupted_and_moved(
-    start, sqlite_url, model, monkeypatch
-):
+def test_slow_database_moves_no_model(api, monkeypatch):
+    deployment = api.deploy(tags_trajectory(), "tags-1")
+    begin(api)
+    feed(api, course(1), [9])
+    now, rows = [0.0], Snapshot._rows
+
+    def slowly(store, statement):
+        now[0] += 2
+        return rows(store, statement)
+
+    monkeypatch.setattr(Snapshot, "_rows", slowly)
+    for module in (scoring, writing):
+        monkeypatch.setattr(module, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(scoring, "thread_time", lambda: 0)
+    assert all(each["trajectory"]["quality"] == "good" for each in feed(api, course(1), range(9)))
+    assert "lane" not in api.get(f"/deployments/{deployment['id']}")["settings"]
+
+
+def hang_after(monkeypatch, owner, name, calls):
+    """In the writer, a function never comes back from a call, though it has done its work."""
     monkeypatch.setattr(overruns, "_LOOK_S", 0.01)
-    apply = calibration.apply
+    work, count = getattr(owner, name), itertools.count(1)
 
-    def hanging(scene):
-        while "hung" in scene.names.values():
-            time.sleep(0.001)
-        return apply(scene)
+    def hanging(*arguments):
+        made = work(*arguments)
+        if next(count) == calls:
+            while True:
+                time.sleep(0.001)
+        return made
 
-    api = start(sqlite_url)
-    api.deploy(model_file(["glucose"]), names={"glucose": "hung"})
-    api.deploy(model)
-    monkeypatch.setattr(calibration, "apply", hanging)
     monkeypatch.setattr(overruns, "LOOKS", 100)
-    first = api.push(0)["predictions"]
-    assert "gave no answer" in first["hung"]["reasons"][0]
-    assert first["glucose"]["quality"] == "good"
-    assert api.push(1)["predictions"]["hung"]["reasons"] == [backlog.PENDING]
+    monkeypatch.setattr(owner, name, hanging)
+
+
+def test_model_that_hangs_in_the_writer_is_moved_and_leaves_nothing_half_done(
+    start, database, monkeypatch
+):
+    hang_after(monkeypatch, Monitor, "step", 10)
+    monkeypatch.setattr(choosing, "MOST_MODELS", 0)
+    service, values = start(database), course(100, upset=range(9, 16))
+    service.deploy(tags_trajectory(), "tags-1", lane="fast")
+    begin(service)
+    results = feed(service, values, range(7)) + feed(service, values, range(7, 16))
+    assert [backlog.is_pending(each["trajectory"]) for each in results] == [False] * 7 + [True] * 9
+    settled(service)
+    assert [each["time"] for each in process_alarms(service)] == [hour(9), hour(10)]
+    assert recomputed(service.database)["verified"] == 16
+
+
+def test_model_that_hangs_as_it_reads_ahead_of_a_rebuild_is_moved(start, sqlite_url, monkeypatch):
+    hang_after(monkeypatch, outcome, "read_ahead", 1)
+    api = start(sqlite_url)
+    api.deploy(dump_model(outcome_model()), "tags-1")
+    feed(api, course(100), range(4))
+    begin(api)
+    settled(api)
+    assert api.get("/deployments/1")["settings"]["lane"] == "slow"
+    assert api.items("/batches/B1/results")[-1]["outcome"]["titer"]["value"]

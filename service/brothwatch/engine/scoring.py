@@ -18,7 +18,8 @@ from brothwatch.engine.precedence import at_work
 from brothwatch.engine.results import Result, Stored
 from brothwatch.engine.slices import BehindError
 from brothwatch.engine.slow import backlog, behind, choosing
-from brothwatch.engine.slow.choosing import MOST_MEASURED_S, OverrunError
+from brothwatch.engine.slow.choosing import MOST_MEASURED_S
+from brothwatch.engine.slow.overruns import limited
 from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.store import StoreFailure
 from brothwatch.store.records import Batch, Deployment, Header, Output, Revision
@@ -117,25 +118,22 @@ def attempt(scene: Scene) -> Applied:
     """
     turn, deployment = scene.turn, scene.deployment
     assert turn
-    watched, moved = deployment.id in turn.state.watched, None
+    watched, waited = deployment.id in turn.state.watched, turn.store.waited_s
     began, cpu = perf_counter(), thread_time() if watched else 0
     try:
-        applied = output_of(scene)
+        applied = limited(output_of, scene)
     except BehindError:
         return backlog.fall_behind(turn, scene)
     except StoreFailure:
         raise
-    except OverrunError:
-        moved = choosing.moved(turn, deployment, took := perf_counter() - began)
-        applied = failure(deployment, scene.names, f"it gave no answer in {took:.0f} s")
     except Exception as error:
         log.exception("Model %s failed on measurement %s", deployment.model, scene.stored.header.id)
         applied = failure(deployment, scene.names, repr(error))
     took = perf_counter() - began
-    if not moved and (watched or took > MOST_MEASURED_S):
-        moved = choosing.after_timing(turn, deployment, thread_time() - cpu if watched else 0, took)
-    if moved:
-        save(turn, "service", moved, "change lane", "it is expensive to score")
+    if watched or took > MOST_MEASURED_S:
+        cpu, took = thread_time() - cpu if watched else 0, took - (turn.store.waited_s - waited)
+        if moved := choosing.after_timing(turn, deployment, cpu, took):
+            save(turn, "service", moved, "change lane", "it is expensive to score")
     return applied
 
 
@@ -157,7 +155,7 @@ def read_ahead(
             turn.store, state.library, state.prepared, *where, "ahead", {}, stored, saturation, turn
         )
         try:
-            serving(deployment.kind).read_ahead(scene)
+            limited(serving(deployment.kind).read_ahead, scene)
         except BehindError:
             return False
         except StoreFailure:

@@ -203,6 +203,13 @@ class Turn:
         self._moved.clear()
 
 
+class RedoError(BaseException):
+    """Has the writer undo its transaction, commit the `remedy`, and do the same work again."""
+
+    def __init__(self, remedy: Callable[[Turn], None]) -> None:
+        self.remedy = remedy
+
+
 def batch_scope(batch: Batch) -> str:
     return f"batch/{batch.key}"
 

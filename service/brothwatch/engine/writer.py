@@ -15,7 +15,7 @@ from brothwatch.engine.clock import Clock
 from brothwatch.engine.errors import OverloadedError
 from brothwatch.engine.ingest import Delivery, ingest
 from brothwatch.engine.meters import Meters
-from brothwatch.engine.state import State, Turn
+from brothwatch.engine.state import RedoError, State, Turn
 from brothwatch.store import Snapshot, Store, StoreUnavailableError
 from brothwatch.store.records import Event
 from brothwatch_models.errors import InputError
@@ -138,6 +138,11 @@ class Writer:
     def _commit(self, group: list[_Job]) -> None:
         try:
             answers, turn = self._transact(group)
+        except RedoError as redo:
+            self._release()
+            self._state = None
+            self._queue.extendleft(reversed(group))
+            self._queue.appendleft(_Job(redo.remedy, self._loop.create_future(), 0))
         except InputError as refusal:
             if len(group) == 1 and not isinstance(group[0].work, Delivery):
                 self._loop.call_soon_threadsafe(self._answer, group, [refusal])

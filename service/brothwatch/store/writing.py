@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from time import perf_counter
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, bindparam, text
@@ -69,12 +70,17 @@ class Transaction(Snapshot):
         super().__init__(connection)
         # For changes that state none of their own.
         self.reason: str | None = None
+        # How long its reads have taken.
+        self.waited_s = 0.0
         self._waiting: dict[Table, list[Sequence[Any]]] = defaultdict(list)
         self._revised: list[Header] = []
 
     def _rows(self, statement: Executable) -> Sequence[Any]:
+        began, before = perf_counter(), self.waited_s
         self.flush()
-        return super()._rows(statement)
+        rows = super()._rows(statement)
+        self.waited_s = before + perf_counter() - began
+        return rows
 
     def flush(self) -> None:
         if not self._waiting:

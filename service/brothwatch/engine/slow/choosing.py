@@ -24,10 +24,6 @@ TIME_LIMIT_S = 60
 MOST_MODELS = 16
 
 
-class OverrunError(BaseException):
-    """Raised within a model that has kept the writer too long. No model's handler catches it."""
-
-
 def lane_settings(turn: Turn, model: Model, wish: Wish) -> dict[str, Any]:
     """The settings that put a deployment in its lane. Without `lane`, the writer watches it."""
     kind, lane = KINDS[model.kind], wish.lane
@@ -58,7 +54,8 @@ def after_timing(
     """Take in what a measurement cost. Returns the deployment, changed, if it must change lanes.
 
     The clock on the wall is cheap to read, but also runs while others have the processor. So it
-    only puts a deployment under watch, and from then on `cpu_s` is measured too.
+    only puts a deployment under watch, and from then on `cpu_s` is measured too. Leave out of
+    `wall_s` the wait for the database, which is no fault of the model's.
     """
     if "lane" in deployment.settings:
         return None
@@ -69,13 +66,13 @@ def after_timing(
     watched[deployment.id] = (strikes, left - 1)
     if strikes == STRIKES or left == 1:
         del watched[deployment.id]
-    return moved(turn, deployment, max(cpu_s, wall_s)) if strikes == STRIKES else None
-
-
-def moved(turn: Turn, deployment: Deployment, cost_s: float) -> Deployment | None:
-    """The deployment as it would be in the slow lane, if that has room."""
-    has_room = _has_room(turn, deployment.model, None)
+    if strikes < STRIKES:
+        return None
+    has_room, cost_s = _has_room(turn, deployment.model, None), max(cpu_s, wall_s)
     outcome = "it changes lanes" if has_room else "the slow lane is full, so it holds up the others"
     log.warning("Model %s took %.2g s for a measurement: %s", deployment.model, cost_s, outcome)
-    settings = {**deployment.settings, "lane": "slow"}
-    return replace(deployment, settings=settings) if has_room else None
+    return as_slow(deployment) if has_room else None
+
+
+def as_slow(deployment: Deployment) -> Deployment:
+    return replace(deployment, settings={**deployment.settings, "lane": "slow"})
