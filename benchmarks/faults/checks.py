@@ -124,7 +124,8 @@ def check_spectra(rig, reactor):
         if reactor.may_be_missed(numbers[time]):
             rig.figures["OPC UA spectra that passed while their reader was down"] += 1
         else:
-            rig.breach("lost", f"{reactor.id} at {to_text(time)} is not stored")
+            check = "lost from a spool" if time in reactor.spooled else "lost"
+            rig.breach(check, f"{reactor.id} at {to_text(time)} is not stored")
     rig.figures["spectra stored that a killed process had spooled"] += len(
         reactor.spooled & kept.keys()
     )

@@ -117,7 +117,7 @@ async def hurry(rig, reactors, count):
     for _ in range(count):
         for each in reactors:
             await publish(rig.analysers[each.id], each, each.past + len(each.times) * each.step)
-        await asyncio.sleep(0.015)
+        await asyncio.sleep(0.02 * rig.options.slower)
 
 
 async def replay(caller, reactor, kept):
