@@ -3,15 +3,17 @@
 A rebuild is a stored task that advances a few measurements a transaction, so that live ones are
 never kept waiting and a restart only delays it. Until it has caught up, the batch's new
 measurements get no trajectory or forecast and move none of its alarms; the rebuild comes to them
-in turn. Of the excursions that it finds, only those that still last at its end raise an alarm.
+in turn. Of the excursions that it finds, only those that still last at its end raise an alarm,
+and those that a backlog has left `owed`.
 """
 
+import sys
 from collections.abc import Callable, Collection
 from time import thread_time
 from typing import Any
 
-from brothwatch.engine import drift, results, scoring
-from brothwatch.engine.alarms import coverage, lifecycle
+from brothwatch.engine import deleted, drift, results, scoring
+from brothwatch.engine.alarms import coverage, lifecycle, owed
 from brothwatch.engine.alarms.conditions import Finding, Moment, Source
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.kinds import KINDS
@@ -50,6 +52,8 @@ def is_ahead(turn: Turn, batch: Batch | None, time: int) -> bool:
 
 def takes_over(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -> bool:
     """Whether a finding is a rebuild's to judge: when it gets there, or now if it is past."""
+    if owed.is_out_of_turn(turn, source, moment.time):
+        return True
     task = turn.scope(REBUILDS).get(source.scope)
     if task and moment.time < task["after"][0]:
         onsets = dict(task["onsets"])
@@ -82,11 +86,52 @@ def end_replay(turn: Turn, name: str, deployment: Deployment, batch: Batch) -> N
 
 def advance(turn: Turn, names: Collection[str] | None = None) -> bool:
     """Move on one of the rebuilds named, or of all. Returns whether one was waiting."""
+    if names is None:
+        begin_owed(turn)
     waiting = [each for each in turn.scope(REBUILDS).items() if names is None or each[0] in names]
     if waiting:
         # The latest first: a running batch must not wait for years of history.
         _advance(turn, *max(waiting, key=lambda each: each[1]["span"][1]))
     return bool(waiting)
+
+
+def begin_owed(turn: Turn) -> None:
+    """Rebuild the batches whose backlogs are in and scored, and forget the debts that are paid."""
+    for name, debt in list(turn.scope(owed.OWED).items()):
+        batch = next(
+            (e for e in turn.state.batches[debt["reactor"]] if batch_scope(e) == name), None
+        )
+        if batch is None or not (debt["due"] or is_under_way(turn, batch)):
+            turn.remember(owed.OWED, name, None)
+        elif debt["due"] and not _awaits_backlog(turn, batch, debt):
+            turn.remember(owed.OWED, name, debt | {"due": False})
+            span = Span(batch.reactor, None, batch.started_at, batch.ended_at)
+            if not deleted.within(turn.store, span):
+                rebuild(turn, batch)
+
+
+def is_under_way(turn: Turn, batch: Batch) -> bool:
+    """Whether a rebuild of the batch, or a follower that one has left behind, has yet to end."""
+    replaying = any("until" in place for _, place in behind.places_in(turn, batch))
+    return replaying or batch_scope(batch) in turn.scope(REBUILDS)
+
+
+def _awaits_backlog(turn: Turn, batch: Batch, debt: dict[str, Any]) -> bool:
+    """Whether more of it is on its way, or the slow lane has yet to give its values."""
+    for name in debt["instruments"]:
+        known, instrument = (
+            turn.scope(instrument_scope(name)),
+            turn.state.plant.instruments.get(name),
+        )
+        heard = instrument and instrument.has_driver and "collector_silent" not in known
+        if heard and known.get("spool", {}).get("waiting"):
+            return True
+    return any(
+        backlog.waiting_in(turn, each, batch, debt["until"])
+        or behind.lies_ahead(turn, each, batch, [debt["until"], sys.maxsize])
+        for each in turn.state.in_force[batch.reactor]
+        if each.is_slow and each.mode == "live" and KINDS[each.kind].of_instrument
+    )
 
 
 def _begin(turn: Turn, name: str, task: dict[str, Any]) -> None:
@@ -123,7 +168,7 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
             scoring.keep(turn, header, scored)
             store.advance_revision(header)
             revised += [] if header.imported else [header]
-        moment = Moment(header.time, None, header.id)
+        moment = Moment(header.time, batch, header.id)
         for source, finding in scored.findings:
             if batch and source.scope == batch_scope(batch):
                 _rehearse(turn, source, finding, moment, onsets)
@@ -143,12 +188,15 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
 def _rehearse(
     turn: Turn, source: Source, finding: Finding | None, moment: Moment, onsets: dict[str, Any]
 ) -> None:
-    """Follow a condition without raising anything, keeping how its present excursion began."""
+    """Follow a condition, raising only what is owed, and keep how its present excursion began."""
     before, after = lifecycle.follow(turn, source, finding, moment.time)
     if finding and after.active and not before.active:
         onsets[source.key] = [list(source), finding.to_json(), moment.time, moment.result]
-    elif not after.active:
-        onsets.pop(source.key, None)
+    elif not after.active and (onset := onsets.pop(source.key, None)):
+        _, found, time, result = onset
+        if not _is_excused(turn, source, time):
+            began = Moment(time, moment.batch, result)
+            owed.make_up(turn, source, Finding.from_json(found), began, moment.time)
 
 
 def _hand_over(turn: Turn, batch: Batch, onsets: dict[str, Any]) -> None:
@@ -175,6 +223,13 @@ def _settle(
 ) -> None:
     """Raise what still lasts, and return the other alarms whose keys this concerns."""
     state = turn.state
+    lasting = [
+        (Source._make(fields), Finding.from_json(found), Moment(time, batch, result))
+        for fields, found, time, result in onsets.values()
+    ]
+    for source, finding, onset in lasting:
+        if not _is_excused(turn, source, onset.time):
+            owed.make_up(turn, source, finding, onset, None)
     if batch.ended_at is not None:
         if batch == state.batches[batch.reactor][-1]:
             drift.review(turn, batch)
@@ -188,14 +243,11 @@ def _settle(
         ):
             lifecycle.return_alarm(turn, key, turn.now, "it does not hold in the corrected batch")
     watched = coverage.watched(turn, batch.reactor)
-    for key, (fields, found, time, result) in onsets.items():
-        source = Source._make(fields)
-        if _is_excused(turn, source, time) or not key.startswith(watched):
-            turn.remember(source.scope, key, None)
+    for source, finding, onset in lasting:
+        if _is_excused(turn, source, onset.time) or not source.key.startswith(watched):
+            turn.remember(source.scope, source.key, None)
         else:
-            lifecycle.raise_alarm(
-                turn, source, Finding.from_json(found), Moment(time, batch, result)
-            )
+            lifecycle.raise_alarm(turn, source, finding, onset)
 
 
 def _is_excused(turn: Turn, source: Source, time: int) -> bool:

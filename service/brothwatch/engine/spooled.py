@@ -9,11 +9,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from brothwatch.engine import gaps, health, rebuilding
+from brothwatch.engine.admission import time_of
+from brothwatch.engine.alarms import owed
 from brothwatch.engine.alarms.instruments import on_tick, on_unreadable
 from brothwatch.engine.batch_tag import follow_tag
 from brothwatch.engine.clock import CLOCK_TOLERANCE
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.ingest import Delivery, ingest
+from brothwatch.engine.kinds import KINDS, needs_batch
 from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.engine.state import Turn, batch_at, instrument_scope
 from brothwatch.spool.items import (
@@ -28,6 +31,7 @@ from brothwatch.spool.items import (
     unpack,
 )
 from brothwatch.spool.pieces import Piece
+from brothwatch.store.records import Batch
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.errors import InputError
 from brothwatch_models.quality import worst
@@ -79,8 +83,9 @@ def take_piece(turn: Turn, arrival: Arrival) -> Counter[str]:
     piece, plant = arrival.piece, turn.state.plant
     instruments = {n: check_served(plant, n, arrival.collector) for n in piece.standings}
     sent = Counter(each.instrument for each in piece.items if each.axis is not None)
+    standings = piece.standings if arrival.own else {}
     # A backlog's results are told between two reports of health, so none passes for current.
-    for name, standing in piece.standings.items() if arrival.own else ():
+    for name, standing in standings.items():
         was_silent = "collector_silent" in turn.scope(instrument_scope(name))
         health.set_standing(turn, instruments[name], standing)
         if was_silent:  # Its alarm returns now, and not at the time of a backlog's first item.
@@ -89,11 +94,10 @@ def take_piece(turn: Turn, arrival: Arrival) -> Counter[str]:
         _take_items(turn, arrival)
     except InputError as error:  # The writer would take it for a refusal that changed nothing.
         raise RuntimeError(f"a piece of a spool could not be stored: {error}") from error
-    for name, standing in piece.standings.items() if arrival.own else ():
+    for name, standing in standings.items():
         left = standing.model_copy(update={"waiting": max(standing.waiting - sent[name], 0)})
         health.set_standing(turn, instruments[name], left)
-        if not left.waiting:
-            _mend_batches(turn, instruments[name])
+    rebuilding.begin_owed(turn)
     return sent
 
 
@@ -124,16 +128,19 @@ def _take_items(turn: Turn, arrival: Arrival) -> None:
         if isinstance(told, Measurement):
             told = _doubted(told) if piece.timing.guessed and told.time is None else told
             told = replace(told, backlog=True) if overtaken else told
-            if not overtaken and at < passed[name]:
-                _note_passed(turn, instrument, at)
-            elif "passed" in turn.scope(_scope(name)):  # before a new one can raise their alarms
-                _flush(turn, deliveries)
-                _mend_batches(turn, instrument)
             deliveries.append(Delivery(instrument, [told], at, polled=True))
+            if not overtaken:
+                _note_debt(
+                    turn, deliveries[-1], at < passed[name], piece.standings[name].waiting > 1
+                )
             continue
         if not isinstance(told, Reminder):
             _flush(turn, deliveries)
+        running = turn.state.running_batch(instrument.reactor)
         _act(turn, instrument, told, at, offset, overtaken)
+        started = turn.state.running_batch(instrument.reactor)
+        if started and started != running and turn.now - at > CLOCK_TOLERANCE:
+            _note_unwatched(turn, started, at)
     _flush(turn, deliveries)
     for name, old in before.items():
         if (newest := turn.newest(name)) and newest is not old:
@@ -174,20 +181,33 @@ def _others_until(turn: Turn, instrument: str) -> int:
     return max((newest.received_at for newest in map(turn.newest, others) if newest), default=0)
 
 
-def _note_passed(turn: Turn, instrument: Instrument, at: int) -> None:
-    batch = batch_at(turn.state.batches[instrument.reactor], at)
-    noted = turn.scope(_scope(instrument.id)).get("passed", [])
-    if batch and batch.key not in noted:
-        turn.remember(_scope(instrument.id), "passed", [*noted, batch.key])
+def _note_debt(turn: Turn, delivery: Delivery, passed: bool, in_backlog: bool) -> None:
+    """Have a measurement's batch rebuilt, if its alarms cannot all be judged as it comes."""
+    instrument, (measurement,), at, _ = delivery
+    # Which of the two it is stored under is for its admission to say.
+    for time in {at, min(at, time_of(measurement, at))} if passed or in_backlog else ():
+        batch = batch_at(turn.state.batches[instrument.reactor], time)
+        if batch and (
+            passed or rebuilding.is_under_way(turn, batch) or _is_skimmed(turn, instrument)
+        ):
+            owed.note(turn, batch, [instrument.id], time, passed)
 
 
-def _mend_batches(turn: Turn, instrument: Instrument) -> None:
-    """Once a backlog is in, go again through the batches whose models went on without it."""
-    if noted := turn.scope(_scope(instrument.id)).get("passed"):
-        turn.remember(_scope(instrument.id), "passed", None)
-        for batch in turn.state.batches[instrument.reactor]:
-            if batch.key in noted:
-                rebuilding.rebuild(turn, batch)
+def _is_skimmed(turn: Turn, instrument: Instrument) -> bool:
+    """Whether alarms may rest on a slow model, which judges only the newest of a backlog."""
+    live = [each for each in turn.state.in_force[instrument.reactor] if each.mode == "live"]
+    read = turn.state.limits[instrument.reactor] or any(KINDS[e.kind].follows for e in live)
+    # A rebuild would queue the work of one that needs its batch anew, and gain nothing.
+    return bool(read) and any(
+        each.is_slow and each.instrument == instrument.id and not needs_batch(each) for each in live
+    )
+
+
+def _note_unwatched(turn: Turn, batch: Batch, since: int) -> None:
+    """A batch's tag has come in a backlog. Instruments that were not cut off have run on in it."""
+    names = [each.id for each in turn.state.plant.reactor(batch.reactor).instruments]
+    if any(turn.last_time(each) > since for each in names):
+        owed.note(turn, batch, names, since, passed=False)
 
 
 def _doubted(measurement: Measurement) -> Measurement:

@@ -80,6 +80,8 @@ def judge(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -
         return
     if not before.active:
         raise_alarm(turn, source, finding, moment)
+    elif not after.active and _is_over(source, moment):
+        _return_within_ended_batch(turn, source, moment)
     elif not after.active:
         return_alarm(turn, source.key, moment.time)
     elif finding.abnormal and not finding.uncertain:
@@ -94,11 +96,69 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
             again = replace(known, active=True, returned_at=None)
             _save(turn, again, "raised", finding.message)
         return
+    over = _is_over(source, moment)
+    alarm = _new(turn, source, finding, moment)
+    alarm = _save(turn, alarm, "raised", state="suppressed" if over else None)
+    if over and turn.state.running_batch(alarm.reactor):
+        _save(
+            turn, replace(alarm, active=False, returned_at=turn.now), "closed", "a later batch runs"
+        )
+
+
+def raise_past(
+    turn: Turn, source: Source, finding: Finding, onset: Moment, end: int, why: str
+) -> None:
+    """Raise and return an excursion that is over, whatever its source has done since."""
+    current = turn.state.alarms.get(source.key)
+    if current and current.state == "shelved":
+        _save(turn, current, "commented", f"{why}: at {to_text(onset.time)}, {finding.message}")
+        return
+    return_unseen(turn, _save(turn, _new(turn, source, finding, onset), "raised", why), end, why)
+    if current:
+        turn.state.note_alarm(current)
+
+
+def back_date(turn: Turn, alarm: Alarm, finding: Finding, onset: Moment, why: str) -> Alarm:
+    """The excursion has turned out to begin earlier. What was first said stays in its history."""
+    said = f"{why}: it began before {to_text(alarm.time)}, when it said: {alarm.message}"
+    return _save(turn, replace(alarm, **_as_found(finding, onset)), "corrected", said)
+
+
+def return_unseen(turn: Turn, alarm: Alarm, time: int, why: str | None = None) -> None:
+    """End an excursion that nobody could see end. It wants an answer even if its batch is over."""
+    unanswered = alarm.acknowledged_at is None and alarm.state not in ("shelved", "out_of_service")
+    ended = replace(alarm, active=False, returned_at=time)
+    action = "returned" if alarm.active else "corrected"
+    _save(turn, ended, action, why, state="returned" if unanswered else None)
+
+
+def _is_over(source: Source, moment: Moment) -> bool:
+    batch = moment.batch
+    return batch is not None and batch.ended_at is not None and source.scope == batch_scope(batch)
+
+
+def _return_within_ended_batch(turn: Turn, source: Source, moment: Moment) -> None:
+    """The alarm was suppressed, or closed by the next batch, before this measurement came."""
+    assert moment.batch
+    for alarm in turn.store.records(Alarm, batch=moment.batch.id, source=source.key)[-1:]:
+        if alarm.returned_at is None or alarm.returned_at > moment.time:
+            return_unseen(turn, alarm, moment.time)
+
+
+def _as_found(finding: Finding, moment: Moment) -> dict[str, Any]:
+    said = {key: getattr(finding, key) for key in ("message", "value", "limit", "unit")}
+    return said | {
+        "time": moment.time,
+        "result": moment.result,
+        "contributions": finding.contributions(),
+    }
+
+
+def _new(turn: Turn, source: Source, finding: Finding, moment: Moment) -> Alarm:
     batch = moment.batch
     priority, response = look_up(turn, source.kind, batch.product if batch else None)
-    over = batch is not None and batch.ended_at is not None and source.scope == batch_scope(batch)
     turn.state.last_alarm += 1
-    alarm = Alarm(
+    return Alarm(
         id=turn.state.last_alarm,
         scope=source.scope,
         source=source.key,
@@ -108,21 +168,10 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
         instrument=source.instrument,
         batch=batch.id if batch else None,
         name=source.name,
-        time=moment.time,
-        result=moment.result,
-        message=finding.message,
-        value=finding.value,
-        limit=finding.limit,
-        unit=finding.unit,
         uncertain=finding.uncertain,
-        contributions=finding.contributions(),
         response=source.response or response,
+        **_as_found(finding, moment),
     )
-    alarm = _save(turn, alarm, "raised", state="suppressed" if over else None)
-    if over and turn.state.running_batch(alarm.reactor):
-        _save(
-            turn, replace(alarm, active=False, returned_at=turn.now), "closed", "a later batch runs"
-        )
 
 
 def _just_returned(turn: Turn, source: Source, moment: Moment) -> Alarm | None:
