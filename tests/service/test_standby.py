@@ -259,16 +259,23 @@ def test_thawed_service_reads_nothing_until_the_database_has_answered(line, stan
     engine = service.engine
 
     async def freeze():
+        pass_for_holder(engine.store.lease, lease.EXPIRED_S)
         engine.duty._looked_at -= lease.EXPIRED_S
+        return engine.duty.epoch()
 
     line.fall_silent()
-    pass_for_holder(engine.store.lease, lease.EXPIRED_S)
-    assert engine.reads_instruments
-    service.run(freeze())
+    assert service.run(freeze()) is None
     eventually(lambda: not engine.reads_instruments)
     line.come_back()
     ready(service)
     assert engine.reads_instruments
+
+    # One that stalls in an outage would otherwise read nothing for the rest of it.
+    line.fall_silent()
+    pass_for_holder(engine.store.lease, lease.EXPIRED_S)
+    eventually(lambda: not engine.duty._was_held)
+    assert service.run(freeze()) == 1
+    line.come_back()
 
 
 def test_spool_keeps_what_the_successors_plant_has_no_place_for(

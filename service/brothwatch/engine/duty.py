@@ -30,7 +30,7 @@ class Duty:
         self._lease, self._writer = lease, writer
         self._loop = asyncio.get_running_loop()
         self._looked_at = self._answered_at = time.monotonic()
-        self._thawed = False
+        self._thawed, self._was_held = False, lease.held
         self._failure: Exception | None = None
 
     @property
@@ -48,10 +48,12 @@ class Duty:
         """The epoch to work in. It outlasts the lease, so that drivers run on through an outage.
 
         After a freeze, a successor is likelier than an outage: work waits for the database's word.
+        A service that was cut off before it stood still has learnt nothing new, and reads on.
         """
         before, self._looked_at = self._looked_at, time.monotonic()
-        stood_still = self._looked_at - before > SIGN_OF_LIFE_S
-        self._thawed = (self._thawed or stood_still) and not self._lease.held
+        stood_still = self._was_held and self._looked_at - before > SIGN_OF_LIFE_S
+        self._was_held = self._lease.held
+        self._thawed = (self._thawed or stood_still) and not self._was_held
         return None if self._thawed else self._lease.epoch
 
     def fit(self) -> bool:
