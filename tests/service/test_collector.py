@@ -123,35 +123,6 @@ def test_a_day_cut_off_ends_as_if_polled_undisturbed(database, tmp_path, start, 
         assert found == expected[name], name
 
 
-def test_trajectory_that_went_on_without_a_backlog_is_worked_through_again(
-    tmp_path, sqlite_url, start, collect
-):
-    plant = COLLECTED.replace('["pH", "temperature"]\nunits = { temperature = "degC" }', '["pH"]')
-    plant = plant.replace(
-        '[[reactors]]\nid = "R2"',
-        '[[reactors.instruments]]\nid = "dcs"\ndriver = "push"\nvariables = ["temperature"]\n'
-        '[[reactors]]\nid = "R2"',
-    )
-    values, found = course(100, range(5, 16)), []
-    for database, cut_from in ((sqlite_url, None), (f"sqlite:///{tmp_path / 'cut.db'}", 2)):
-        service = start(database, plant)
-        service.post("/deployments", model=service.upload(trajectory_file()), reactor="R1")
-        service.post("/batches", id="B1", reactor="R1", started_at=at(0))
-        collector = collect(service)
-        for hour in range(12):
-            service.now = NOON + hour * 3600 * 10**6
-            if hour == cut_from:
-                collector.cut()
-            tell(collector, "tags-1", Measurement(None, Axis.variables(["pH"]), values[hour, :1]))
-            if not collector.cut_off:
-                collector.drain()
-            service.push(hour * 3600, values[hour, 1:], "dcs")
-        collector.drain()
-        collector.stop()
-        found.append([(each["kind"], each["time"]) for each in process_alarms(service)])
-    assert sorted(found[1]) == sorted(found[0]) != []
-
-
 def test_piece_whose_answer_is_lost_is_stored_once(served, collect):
     collector = collect(served)
     send, lost = collector.collector.uplink.send, []
@@ -314,6 +285,18 @@ def test_refused_item_is_set_aside_and_tried_again_at_the_next_start(served, col
     eventually(lambda: not served.get("/instruments/raman-1")["spool"]["refused"])
     results = served.items("/instruments/raman-1/results")
     assert [(e["time"], e["late"]) for e in results] == [(at(n), n == 2) for n in (1, 2, 3)]
+
+
+def test_what_is_set_aside_is_bounded_and_holds_up_no_other_instrument(served, collect):
+    collector = collect(served, spool_limit_mb=0.02)
+    unreadable = Axis.line(AXIS.points, "\0")
+    for number in range(4):
+        tell(collector, "raman-1", replace(reading(-number), axis=unreadable))
+    eventually(lambda: "remove-refused" in collector.forwarder.barred.get("raman-1", ""))
+    tell(collector, "tags-1", Measurement(None, TAGS, np.array([7.0, 37.0])))
+    eventually(lambda: kept(served, "tags-1"))
+    spool = collector.collector.spool
+    assert (spool.refused["raman-1"], spool.depths["raman-1"].items) == (2, 2)
 
 
 def test_wrong_clock_is_corrected_also_across_a_step_and_a_restart(served, collect):

@@ -124,6 +124,25 @@ async def test_file_shrinks_once_it_is_empty(tmp_path, monkeypatch):
         assert 100_000 < (tmp_path / "s").stat().st_size < 200_000
 
 
+async def test_axes_count_toward_the_limit_and_go_with_their_items(tmp_path):
+    async with opened(tmp_path / "s", 0.1) as spool:
+        await spool.append([Item("b", Stamp("0", 0, 0), None, b"waits")])
+        with pytest.raises(SpoolError, match="limit"):  # noqa: PT012
+            for number in range(50):
+                await spool.append([item(number)._replace(axis=bytes([number]) * 10_000)])
+        for number in range(50, 100):
+            await spool.remove(await spool.oldest("a", 100))
+            await spool.append([last := item(number)._replace(axis=bytes([number]) * 10_000)])
+        assert (await everything(spool))[1:] == [last]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="rights come from the folder there")
+async def test_only_its_owner_can_read_it(tmp_path):
+    async with opened(tmp_path / "s", 0.1) as spool:
+        await spool.append([item(1)])
+        assert [each.stat().st_mode & 0o777 for each in tmp_path.iterdir()] == [0o600] * 2
+
+
 async def test_damage_to_one_item_is_noticed(tmp_path):
     told = Measurement(None, Axis.line([1, 2]), np.array([1.5, 2.5]))
     async with opened(tmp_path / "s", 0.1) as spool:
@@ -164,6 +183,6 @@ async def test_other_files_are_named_and_left_as_they_are(tmp_path, script, word
 
 
 async def test_spool_of_format_1_is_read(tmp_path):
-    async with opened(shutil.copy(FIXTURES / "format-1.spool", tmp_path), 0.1) as spool:
+    async with opened(Path(shutil.copy(FIXTURES / "format-1.spool", tmp_path)), 0.1) as spool:
         found = [to_json(each) for each in await everything(spool)]
     assert found == (FIXTURES / "format-1.jsonl").read_text().splitlines()

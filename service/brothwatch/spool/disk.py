@@ -32,6 +32,8 @@ _APPLICATION = int.from_bytes(b"Brsp")
 _PAGE = 4096
 _JOURNAL = MEGABYTE
 _ROW_BYTES = 100
+# An instrument may state a new axis with each spectrum.
+_AXES_KEPT = 4 * MEGABYTE
 _SETTINGS = (
     "locking_mode=EXCLUSIVE",
     f"page_size={_PAGE}",
@@ -115,6 +117,7 @@ class Spool:
         self.timings: Mapping[str, Timing] = {}
         self.thread = ThreadPoolExecutor(1, thread_name_prefix="spool")
         self._connection: sqlite3.Connection | None = None
+        self._axes_size = self._refused_size = 0
         # The row of each instrument's last delivered item, which holds also if removal fails.
         self._delivered: dict[str, int] = {}
 
@@ -131,6 +134,8 @@ class Spool:
     @_in_thread
     def open(self) -> None:
         """Make the file if there is none, and hold it until `close`."""
+        if not self.path.exists():
+            self.path.touch(0o600)  # SQLite gives its journal the same rights
         with ExitStack() as cleanup:
             db = self._connection = sqlite3.connect(self.path, timeout=0, isolation_level=None)
             cleanup.callback(self._let_go)
@@ -160,13 +165,13 @@ class Spool:
         self._refuse_over_limit(depths)
         digests = {axis: hashlib.sha256(axis).digest()[:16] for _, _, axis, _ in items if axis}
         with self._writing() as db:
-            axes = [(digest, axis) for axis, digest in digests.items()]
-            db.executemany("INSERT OR IGNORE INTO axes VALUES (?, ?)", axes)
+            add = "INSERT OR IGNORE INTO axes VALUES (?, ?)"
+            added = sum(len(a) * db.execute(add, (d, a)).rowcount for a, d in digests.items())
             db.executemany(
                 f"INSERT INTO items ({_ITEM}) VALUES (?, ?, ?, ?, ?, ?)",
                 [(name, *stamp, axis and digests[axis], body) for name, stamp, axis, body in items],
             )
-        self.depths = depths
+        self.depths, self._axes_size = depths, self._axes_size + added
 
     @_in_thread
     def try_writing(self) -> None:
@@ -211,16 +216,24 @@ class Spool:
             with self._writing() as db:
                 query = "DELETE FROM items WHERE instrument = ? AND id <= ?"
                 db.executemany(query, self._delivered.items())
+            if self._axes_size > min(_AXES_KEPT, self.limit // 4):
+                self._forget_unused_axes()
             spare = self._number("freelist_count") - 2 * RESERVE // _PAGE
             if spare > 0 and not self.depths:
                 db.executescript(f"PRAGMA incremental_vacuum({spare + RESERVE // _PAGE})")
 
     @_in_thread
     def set_aside(self, row: int, item: Item, reason: str) -> None:
+        if self._refused_size > self.limit // 10:
+            raise SpoolError(
+                f"what is set aside fills a tenth of the spool {self.path}: mend its cause, or "
+                "run `brothwatch spool remove-refused`"
+            )
         with self._writing() as db:
             db.execute("INSERT INTO refused SELECT *, ? FROM items WHERE id = ?", (reason, row))
             db.execute("DELETE FROM items WHERE id = ?", (row,))
         self._pass_over({row: item})
+        self._refused_size += size_of(item)
         self.refused = {**self.refused, item.instrument: self.refused.get(item.instrument, 0) + 1}
 
     @_in_thread
@@ -275,11 +288,21 @@ class Spool:
             yield db
 
     def _refuse_over_limit(self, depths: Mapping[str, Depth], spare: int = 0) -> None:
-        if self.depths and sum(each.size for each in depths.values()) > self.limit - spare:
+        size = sum(each.size for each in depths.values()) + self._axes_size + self._refused_size
+        if self.depths and size > self.limit - spare:
             raise SpoolError(
                 f"the spool {self.path} has reached its limit of {self.limit / MEGABYTE:g} MB: "
                 "restore the way to the database, or raise spool_limit_mb"
             )
+
+    def _forget_unused_axes(self) -> None:
+        used = "SELECT axis FROM items UNION SELECT axis FROM refused EXCEPT SELECT NULL"
+        self._db.execute(f"DELETE FROM axes WHERE digest NOT IN ({used})")
+        self._axes_size = self._size("document", "axes")
+
+    def _size(self, column: str, table: str) -> int:
+        query = f"SELECT total(length({column}) + {_ROW_BYTES}) FROM {table}"
+        return int(self._db.execute(query).fetchone()[0])
 
     def _let_go(self) -> None:
         if self._connection is not None:
@@ -324,6 +347,8 @@ class Spool:
         )
         self.depths = {name: Depth(*depth) for name, *depth in self._db.execute(query)}
         self._delivered = {}
+        self._axes_size = self._size("document", "axes")
+        self._refused_size = self._size("body", "refused")
         query = "SELECT instrument, count(*) FROM refused GROUP BY instrument"
         self.refused = dict(self._db.execute(query))
         rows = self._db.execute("SELECT * FROM runs ORDER BY rowid")

@@ -224,9 +224,7 @@ class Forwarder:
         try:
             await self._take(Piece({name: standing}))
         except (BarredError, RefusedError) as error:
-            if self.barred.get(name) != str(error):
-                log.error("%s: its items wait in the spool: %s", name, error)
-            self.barred[name] = str(error)
+            self._bar(name, str(error))
             self._heard[name] = _now(), standing
         else:
             if self.barred.pop(name, None):
@@ -262,12 +260,23 @@ class Forwarder:
             if refusal is None:
                 await self._delivered(rows, items)
                 continue
-            if not rows:
-                raise AwayError(f"an item is refused, and cannot be set aside: {refusal}")
-            log.error("%s: an item is set aside in the spool: %s", items[0].instrument, refusal)
-            await self.spool.set_aside(*next(iter(rows.items())), str(refusal))
-            self._second_chance.add(items[0].instrument)
+            name = items[0].instrument
+            try:
+                if not rows:
+                    raise SpoolError(self.trouble)
+                await self.spool.set_aside(*next(iter(rows.items())), str(refusal))
+            except SpoolError as error:  # The other instruments go on.
+                self._bar(name, f"one is refused ({refusal}), and cannot be set aside: {error}")
+            else:
+                log.error("%s: an item is set aside in the spool: %s", name, refusal)
+                self._second_chance.add(name)
             return
+
+    def _bar(self, name: str, cause: str) -> None:
+        """Until a greeting is taken."""
+        if self.barred.get(name) != cause:
+            log.error("%s: its items wait in the spool: %s", name, cause)
+        self.barred[name] = cause
 
     async def _insist(self, item: Item) -> RefusedError | None:
         """The refusal, if it is final or comes again and again while greetings are taken."""
