@@ -31,6 +31,7 @@ path = "exports"
 pattern = "*.csv"
 interval = 0.05
 settle = 0.05
+patience = 0.2
 """
 
 

@@ -111,6 +111,33 @@ def test_token_for_one_instrument_delivers_for_no_other(served):
     assert served.call("POST", ROUTE, content=content, headers=bearer(own)) == {"time": at(0)}
 
 
+def test_token_for_one_instrument_moves_batches_only_if_that_has_a_batch_tag(served):
+    own = bearer(token_for(served, "operator", instrument="raman-1"))
+    content = wire([packed(BatchTag(batch="B1", since=None))])
+    assert "no `batch`" in served.refused(422, "POST", ROUTE, content=content, headers=own)
+    assert not served.items("/batches")
+    served.plant_file.write_text(COLLECTED.replace('"lab"', '"lab"\nbatch = "ns=2;s=Batch"', 1))
+    served.post("/plant/reload")
+    served.call("POST", ROUTE, content=content, headers=own)
+    assert served.get("/batches/B1")
+
+
+def test_two_collectors_of_one_name_are_an_alarm_and_a_restart_is_none(served):
+    def troubles(*processes):
+        for process in processes:
+            served.now += 5 * 10**6
+            greeting = Piece({"raman-1": Standing()})
+            sender = Sender(collector="lab", process=process)
+            served.call("POST", ROUTE, content=to_wire(sender, greeting))
+            yield served.get("/instruments/raman-1")["spool"]["trouble"]
+
+    assert not any(troubles(*"aabbcc"))
+    assert all("on c and d" in each for each in list(troubles(*"dcdcd"))[2:])
+    served.run(served.engine.tick())
+    assert "stop all but one" in served.items("/alarms", kind="instrument_health")[0]["message"]
+    assert list(troubles(*"dddddd"))[-1] is None
+
+
 def test_refusals_name_their_cause(served):
     item = packed(TOLD[0])
     for status, content, words in (

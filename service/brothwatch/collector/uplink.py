@@ -1,6 +1,8 @@
 """The way from a spool to the service: its addresses, tokens and clock."""
 
 import logging
+import secrets
+import socket
 import ssl
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -43,6 +45,7 @@ class Uplink:
     ) -> None:
         self._urls = [_checked(each) for each in urls]
         self._collector, self._token_of = collector, token_of
+        self._process = f"{socket.gethostname()[:80]} ({secrets.token_hex(3)})"
         secure = any(each.lower().startswith("https") for each in self._urls)
         try:
             trust = ssl.create_default_context(cafile=ca_file) if secure else False
@@ -62,7 +65,8 @@ class Uplink:
         tokens = {name: self._token(name) for name in piece.standings}
         first = next(iter(tokens))
         others = {name: token for name, token in tokens.items() if token != tokens[first]}
-        content = to_wire(Sender(collector=self._collector, tokens=others), piece)
+        sender = Sender(collector=self._collector, process=self._process, tokens=others)
+        content = to_wire(sender, piece)
         timeout = _TIMEOUT if piece.items else _GREETING_TIMEOUT
         time: str = await self._call("POST", first, content, timeout, "time", on_try)
         return time

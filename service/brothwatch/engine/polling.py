@@ -14,6 +14,7 @@ from brothwatch.engine.errors import ConflictError, NotFoundError, OverloadedErr
 from brothwatch.engine.ingest import Delivery
 from brothwatch.engine.meters import Meters
 from brothwatch.engine.plant import Instrument, Plant
+from brothwatch.engine.twins import Twins
 from brothwatch.engine.writer import Writer
 from brothwatch.spool.disk import DEFAULT_LIMIT_MB, Spool
 from brothwatch.spool.forwarding import RETRY_S, Forwarder
@@ -45,6 +46,7 @@ class Pollers:
         self._writer, self._clock, self._meters, self.spool = writer, clock, meters, spool
         self._tasks: dict[str, tuple[Instrument, asyncio.Task[None]]] = {}
         self._way: _Way | None = None
+        self.twins = Twins()  # among those that read the other instruments
 
     @property
     def forwarder(self) -> Forwarder | None:

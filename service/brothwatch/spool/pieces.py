@@ -87,10 +87,12 @@ class Destination(Protocol):
 class Sender(Strict):
     """Who sends a piece over the API: a collector, or None for a service's own spool.
 
-    `tokens` are those of instruments that the request's own token does not serve.
+    `tokens` are those of instruments that the request's own token does not serve. `process` differs
+    with each start, and tells two collectors of one name apart.
     """
 
     collector: str | None
+    process: Annotated[Text, Field(max_length=100)] = ""
     tokens: dict[str, str] = Field(default_factory=dict)
 
 
