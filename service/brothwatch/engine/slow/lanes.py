@@ -23,9 +23,8 @@ from brothwatch.engine.slow.landing import land
 from brothwatch.engine.slow.overruns import interrupt_overruns
 from brothwatch.engine.state import Turn
 from brothwatch.engine.writer import Writer
-from brothwatch.store import StoreUnavailableError
+from brothwatch.store import StoreFailure, StoreUnavailableError
 from brothwatch.store.records import Deployment
-from brothwatch_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +76,12 @@ class Lanes:
 def resume(turn: Turn) -> None:
     """Take up the work that the service left when it stopped, and read the writer's models."""
     for model in turn.state.library.pinned:
-        # One that cannot be read gives its reason with each measurement.
-        with suppress(InputError):
+        try:
             turn.state.library.model(turn.store, model)
+        except StoreFailure:
+            raise
+        except Exception as error:
+            log.error("Model %s cannot be read, and its values will be bad: %r", model, error)
     turn.state.wake(BEHIND)
     for deployment in _needing_a_worker(turn):
         turn.state.wake(deployment.model)
