@@ -179,7 +179,8 @@ class ThreadService(Caller):
     def close(self):
         try:
             self.stop()
-            assert not asyncio.all_tasks(self._loop), "the service left tasks behind"
+            left = asyncio.all_tasks(self._loop)
+            assert not left, f"the service left tasks behind: {left}"
         finally:
             self.run(self._loop.shutdown_default_executor())
             self._loop.call_soon_threadsafe(self._loop.stop)

@@ -21,7 +21,7 @@ from tests.service import test_regression_kinds as kinds
 from tests.service.batches import HOURS, NAMES, START, begin, course, feed, process_alarms
 from tests.service.batches import trajectory_file as tags_trajectory
 from tests.service.harness import AXIS, at, spectrum
-from tests.service.histories import recomputed
+from tests.service.histories import model_files, recomputed
 from tests.service.lanes import settled
 from tests.service.test_advice import HOLD
 from tests.service.test_calibrations_in_batches import (  # noqa: F401
@@ -46,6 +46,7 @@ def held(monkeypatch):
         monkeypatch.setattr(catching_up, "advance", advance)
         settled(service.start())
 
+    go_on.advance = advance
     return go_on
 
 
@@ -76,6 +77,22 @@ def test_outcome_on_a_running_batch_reads_it_aside_and_then_equals_the_files(ser
     assert last == results[-1]
     service.post("/batches/B1/rescore")
     assert service.items("/batches/B1/results") == results
+
+
+def test_outcome_begins_with_the_earliest_that_waits_whichever_came_first(api, model, held):
+    api.deploy(model)
+    begin(api)
+    for number in range(8):
+        api.push(START + 3600 * number, spectrum(2.5 + 0.2 * number, seed=number))
+        feed(api, course(1), [number])
+    api.post("/deployments", model=api.upload(model_files()["outcome"][0]), reactor="R1")
+    feed(api, course(1), [10])
+    feed(api, course(1, upset=[8]), [8])
+    api.push(START + 3600 * 9)
+    while api.run(api.engine.writer.run(held.advance)):
+        pass
+    found = recomputed(api.database)
+    assert (found["faults"], found["not_recomputed"]) == ([], {})
 
 
 def test_phases_after_a_restart_and_in_a_late_batch(start, sqlite_url, held):

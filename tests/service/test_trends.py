@@ -21,7 +21,8 @@ def from_results(service, path, **span):
     rows = defaultdict(list)
     for result in service.items(f"{path}/results", **span):
         for part in get_args(Part):
-            source = result["instrument"] if part in ("predictions", "variables") else None
+            own = part in ("predictions", "scores", "variables")
+            source = result["instrument"] if own else None
             for name, served in values_in(result, part).items():
                 row = (result["time"], result["id"], *map(served.get, FIELDS))
                 rows[name, part, source, served["unit"]].append(row)

@@ -101,7 +101,9 @@ class Follower(ABC):
             return
         saved = read_checkpoint(scene.store, self._deployment, self._batch)
         if saved is None:
-            self._worker = in_slices(scene, "begin", lambda reader: self._begin(scene, reader))
+            # While it reads, another instrument may send an earlier one, which then is the first.
+            key = ("begin", scene.stored.header.id)
+            self._worker = in_slices(scene, key, lambda reader: self._begin(scene, reader))
         else:
             self._time = saved["time"]
             self._worker = self._restore(scene, saved["state"])
