@@ -4,6 +4,8 @@ Each command lives in its own module and imports what is heavy inside its functi
 command never pays for another's libraries.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -105,6 +107,9 @@ def main() -> None:
         # On Windows, a pipe or a file would get a code page that lacks most characters.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Most of a short command's objects are its libraries', which no collection can free.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="brothwatch")
     except InputError as error:

@@ -1,6 +1,5 @@
 """`brothwatch collect`."""
 
-import asyncio
 import os
 from pathlib import Path
 from typing import Annotated
@@ -36,6 +35,8 @@ def collect(
 
     What cannot be sent waits on disk. BROTHWATCH_TOKEN serves instruments with no token file.
     """
+    import asyncio
+
     from brothwatch.collector.running import collecting
     from brothwatch.collector.settings import load_collector
 

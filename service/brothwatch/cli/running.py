@@ -1,6 +1,5 @@
 """What the commands that keep running share: the log, the event loop and stopping."""
 
-import asyncio
 import signal
 import sys
 from collections.abc import Coroutine
@@ -17,6 +16,8 @@ else:
 
 def run_until_stopped(work: Coroutine[Any, Any, None], log_format: LogFormat = "text") -> None:
     """Run a coroutine, and cancel it on Ctrl-C, Ctrl-Break or SIGTERM so that it can tidy up."""
+    import asyncio
+
     from brothwatch.logs import logging_as
 
     if sys.platform == "win32":

@@ -1,6 +1,5 @@
 """`brothwatch simulate`: instruments to rehearse with, and history to calibrate on."""
 
-import asyncio
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -165,6 +164,8 @@ def _counters(text: str, count: int) -> set[int]:
 
 
 async def _serve(analyser: "SimAnalyser", playback: "Playback", wait: bool) -> None:
+    import asyncio
+
     async with analyser:
         keys = {"id": "simulated-1", "driver": "opcua", **analyser.options()}
         remark(f"A simulated analyser listens on {analyser.endpoint}. Its plant-file entry:")

@@ -1,6 +1,5 @@
 """`brothwatch simulate folder`: an analyser that saves files."""
 
-import asyncio
 import math
 from collections.abc import Iterable
 from datetime import UTC, timedelta
@@ -88,6 +87,8 @@ async def _save(
     fault: "Fault | None",
     every: int,
 ) -> None:
+    import asyncio
+
     for row, values in enumerate(spectra):
         await asyncio.sleep(interval if row else 0)
         analyser.fault = None if (row + 1) % every else fault

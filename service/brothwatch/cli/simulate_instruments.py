@@ -1,6 +1,5 @@
 """`brothwatch simulate fluorometer`, `raman` and `tags`: instruments with switchable faults."""
 
-import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -116,6 +115,8 @@ def tags(
     port: Port = 4844,
 ) -> None:
     """Be a control system with the process tags and the id of a simulated CHO batch, on OPC UA."""
+    import asyncio
+
     from brothwatch_drivers.simulators.cho import simulate_batch
     from brothwatch_drivers.simulators.tags import CHO_UNITS, SimTags, cho_tags
 
@@ -150,6 +151,8 @@ class _Outage:
         self.fault = self.fault and self.fault.replace("-", "_")
 
     async def strike(self, simulator: "SimInstrument") -> None:
+        import asyncio
+
         if self.fault is None:
             return
         await asyncio.sleep(self.after)
@@ -168,6 +171,8 @@ def _serve(
     play: Callable[[], Awaitable[None]],
     wait: bool,
 ) -> None:
+    import asyncio
+
     interval = keys["interval"]
     if not (isinstance(interval, float) and 0.01 <= interval <= 86400):
         raise InputError(f"the interval is {interval} s: give 0.01 to 86400 s")

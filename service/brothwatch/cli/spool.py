@@ -1,6 +1,5 @@
 """`brothwatch spool`: a spool that no process holds."""
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -22,6 +21,8 @@ File = Annotated[Path, typer.Argument(help="The spool. Stop the process that hol
 
 
 def _with_spool(path: Path, work: "Callable[[Spool], Awaitable[None]]") -> None:
+    import asyncio
+
     from brothwatch.spool.disk import Spool
 
     async def run() -> None:

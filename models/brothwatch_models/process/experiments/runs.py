@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
 
 from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.errors import InputError
@@ -94,6 +93,8 @@ class Runs:
         self, folds: int, repeats: int, seed: int
     ) -> Iterator[tuple[int, IntArray, IntArray]]:
         """Each repeat's number with training and test runs. Repeated runs stay on one side."""
+        from sklearn.model_selection import GroupKFold  # a second, which a design need not wait
+
         random = np.random.RandomState(seed)
         for repeat in range(repeats):
             splitter = GroupKFold(folds, shuffle=True, random_state=random)
