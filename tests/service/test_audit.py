@@ -110,6 +110,8 @@ def test_the_command_checks_a_migrated_database_and_a_noted_seal(tmp_path, start
     service.post("/batches", id="B9", reactor="R2")
     seal = brothwatch("verify", "--database", path).stdout.split()[-1]
     assert seal == service.items("/audit")[-1]["seal"]
+    cut_short = brothwatch("verify", "--database", path, "--seal", seal[:8], check=False)
+    assert (cut_short.stdout, "all 64 characters" in cut_short.stderr) == ("", True)
     done = brothwatch("verify", "--database", path, "--seal", seal[::-1], check=False)
     assert (done.returncode, "rewritten" in done.stdout) == (1, True)
 

@@ -31,8 +31,9 @@ def test_calls_the_stream_and_the_cookie_are_secure(tmp_path, sqlite_url, start)
     trust = ssl.create_default_context(cafile=trusted)
     signed_in = httpx.post(f"{service.url}/api/v1/session", json={"token": TOKEN}, verify=trust)
     assert "; Secure" in signed_in.headers["set-cookie"]
-    for url in (service.url, service.url.replace("https", "http")):
-        with Client(url, TOKEN) as stranger, pytest.raises(ServiceError, match="cannot reach"):
+    plain = service.url.replace("https", "http")
+    for url, remedy in ((service.url, "SSL_CERT_FILE"), (plain, "https:// where it has TLS")):
+        with Client(url, TOKEN) as stranger, pytest.raises(ServiceError, match=remedy):
             stranger.reactors()
 
 

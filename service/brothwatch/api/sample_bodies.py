@@ -3,7 +3,6 @@
 import math
 import reprlib
 import sys
-from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -45,14 +44,6 @@ Result = Annotated[
     PlainValidator(_result),
     WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "pattern": "^[<>≤≥]"}]}),
 ]
-
-
-def readings_json(readings: Mapping[str, Reading]) -> dict[str, Any]:
-    """The `values` and `units` of a request."""
-    return {
-        "values": {n: str(r) if isinstance(r, Bound) else r for n, (r, _) in readings.items()},
-        "units": {name: unit for name, (_, unit) in readings.items() if unit},
-    }
 
 
 class NewSample(BaseModel):

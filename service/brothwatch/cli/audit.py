@@ -1,6 +1,7 @@
 """`brothwatch verify`."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated, Any
@@ -39,10 +40,13 @@ def verify(
 
     if batch and everything:
         raise InputError("both --batch and --all are given: keep one")
+    seal = seal and seal.strip().lower()
+    if seal and not re.fullmatch("[0-9a-f]{64}", seal):
+        raise InputError(f"--seal is {seal!r}: give all 64 characters that `verify` printed")
     found = None
     with closing(open_current(database_of(config, database))) as opened:
         with opened.read() as store:
-            trail = store.verify_trail(seal and seal.strip().lower())
+            trail = store.verify_trail(seal)
         if batch or everything:
             from brothwatch.engine.verifying.recomputing import recompute
 

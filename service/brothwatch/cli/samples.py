@@ -49,7 +49,7 @@ def add(
     """Store the samples in a file, all or none. Repeating it is safe."""
     import orjson
 
-    from brothwatch.api.sample_bodies import readings_json
+    from brothwatch.transfer.readings import readings_json
     from brothwatch_drivers.formats.content import Content
     from brothwatch_drivers.formats.samples import read_samples
 

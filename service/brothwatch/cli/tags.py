@@ -75,9 +75,9 @@ def export(
 
 
 def _tags(client: "Client", **query: Any) -> list[Any]:
-    from brothwatch.scada.tags import NO_FACE
-
     if not client.get("/scada")["on"]:
+        from brothwatch.scada.tags import NO_FACE
+
         raise InputError(NO_FACE)
     return list(client.items("/tags", limit=5000, **query))
 

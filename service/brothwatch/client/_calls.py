@@ -67,7 +67,9 @@ class Calls:
                 httpx.URL(each)
         except httpx.InvalidURL as error:
             raise self._unreachable(error) from None
-        self._http = httpx.Client(transport=transport, verify=self._trust or True)
+        # Plain HTTP gets a context that trusts nobody, since loading the authorities takes 50 ms.
+        verify = self._trust or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._http = httpx.Client(transport=transport, verify=verify)
         self._authorization = f"Bearer {token}"
         self._http.headers.update([(b"Authorization", self._authorization.encode())])
 
@@ -187,7 +189,11 @@ class Calls:
         return response.content
 
     def _unreachable(self, error: Exception) -> ServiceError:
-        return ServiceError(
-            f"cannot reach {', '.join(self._urls)}: {error}. Check that the service runs, and that "
-            "the URL is like http://127.0.0.1:8000"
+        remedy = (
+            "For a site's own authority, name its certificate in SSL_CERT_FILE or ca_file"
+            if "CERTIFICATE_VERIFY_FAILED" in str(error)
+            else "Check that the service runs, and that the URL is like http://127.0.0.1:8000, or "
+            "https:// where it has TLS"
         )
+        cause = str(error).rstrip(".")
+        return ServiceError(f"cannot reach {', '.join(self._urls)}: {cause}. {remedy}")

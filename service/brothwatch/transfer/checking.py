@@ -10,13 +10,14 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from brothwatch.api import bodies
-from brothwatch.api.sample_bodies import NewSample, readings_json
+from brothwatch.api.sample_bodies import NewSample
 from brothwatch.client import route
 from brothwatch.engine.clock import refuse_future, to_text
 from brothwatch.engine.notes import NEEDED
 from brothwatch.engine.samples.adding import held_before
 from brothwatch.transfer.history import Entries, History, Source
 from brothwatch.transfer.planning import spans_with
+from brothwatch.transfer.readings import readings_json
 from brothwatch.transfer.stored import DATES, Stored
 from brothwatch_drivers.formats.names import fold, quoted
 from brothwatch_models.errors import InputError

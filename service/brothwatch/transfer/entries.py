@@ -5,10 +5,10 @@ from typing import Any
 
 import orjson
 
-from brothwatch.api.sample_bodies import readings_json
 from brothwatch.transfer.batch_tables import durations, optional_numbers, truths
 from brothwatch.transfer.cells import NOTE_COLUMNS, optional_text
 from brothwatch.transfer.history import Entries, History
+from brothwatch.transfer.readings import readings_json
 from brothwatch.transfer.timing import column_for, rows_of
 from brothwatch_drivers.formats import Table
 from brothwatch_drivers.formats.names import fold, listed, quoted
