@@ -33,6 +33,7 @@ NAMES = (
     "spool",
     "importing",
     "verifying",
+    "commands",
     "trajectory_public",
     "trajectory_raman",
     "trajectory_drift",
