@@ -16,6 +16,7 @@ from brothwatch.engine.clock import to_text
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.feed import Feed, PositionLostError, TooSlowError
 from brothwatch.store import StoreUnavailableError
+from brothwatch_drivers.waiting import pause
 
 router = APIRouter(tags=["events"])
 
@@ -79,9 +80,7 @@ async def _watch(
         if pulse and engine.ticks != ticks:
             ticks, data = engine.ticks, {"time": to_text(engine.clock())}
             await socket.send_text(orjson.dumps({"type": "pulse", "data": data}).decode())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PULSE_S):
-                await changed.wait()
+        await pause(_PULSE_S, unless=changed)
     if sending.cancel():
         await socket.close(ACCESS_ENDED, "the token or session has ended: sign in again")
 

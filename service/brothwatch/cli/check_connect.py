@@ -13,7 +13,7 @@ from brothwatch.engine.clock import CLOCK_TOLERANCE, SECOND, system_clock, to_mi
 from brothwatch_drivers import supervision
 from brothwatch_drivers.driver import Driver, Health
 from brothwatch_drivers.measurement import Measurement
-from brothwatch_drivers.waiting import pause
+from brothwatch_drivers.waiting import alongside, pause
 from brothwatch_models.errors import InputError
 
 # A driver that reports failure may be about to hand over the measurement that shows it.
@@ -59,14 +59,10 @@ class _Trial:
         self._news, self._over = asyncio.Event(), asyncio.Event()
 
     async def run(self, driver: Driver, timeout: float) -> None:
-        task = asyncio.create_task(supervision.keep_running(driver, self, sleep=self._end))
-        try:
+        async with alongside(supervision.keep_running(driver, self, sleep=self._end)):
             await pause(timeout, unless=self._news)
             if self._news.is_set():
                 await pause(_GRACE_S, unless=self._over)
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
 
     async def _end(self, _: float = 0) -> None:
         """Hold the driver where it is until it is cancelled."""

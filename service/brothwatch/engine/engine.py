@@ -34,6 +34,7 @@ from brothwatch.engine.workbench.watching import DriftWatch
 from brothwatch.engine.writer import Writer
 from brothwatch.store import Snapshot, Store, StoreUnavailableError
 from brothwatch_drivers.measurement import Measurement
+from brothwatch_drivers.waiting import alongside
 
 log = logging.getLogger(__name__)
 
@@ -174,15 +175,8 @@ async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
             log.exception("The engine's %s failed", chore.__name__)
 
 
-@asynccontextmanager
-async def _repeating(*chores: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(_repeat(each)) for each in chores]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+def _repeating(*chores: Callable[[], Awaitable[None]]) -> AbstractAsyncContextManager[None]:
+    return alongside(*map(_repeat, chores))
 
 
 @asynccontextmanager

@@ -19,6 +19,7 @@ from brothwatch.scada.tags import NOT_ACTIVE, Reading, Tag
 from brothwatch.scada.view import Ranges, View
 from brothwatch.store import Snapshot, StoreUnavailableError
 from brothwatch.store.records import Event, StoredTag
+from brothwatch_drivers.waiting import alongside
 
 log = logging.getLogger(__name__)
 
@@ -337,9 +338,5 @@ async def serving_tags(engine: Engine) -> AsyncIterator[TagTable]:
     """A table that follows the engine until the block ends. It is complete from the start."""
     table = TagTable(engine)
     await table.fill()
-    task = asyncio.create_task(table.run())
-    try:
+    async with alongside(table.run()):
         yield table
-    finally:
-        task.cancel()
-        await asyncio.wait([task])

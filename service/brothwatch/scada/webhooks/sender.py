@@ -22,6 +22,7 @@ from brothwatch.scada.webhooks import outbox
 from brothwatch.scada.webhooks.outbox import Message, Progress
 from brothwatch.scada.webhooks.settings import Webhook
 from brothwatch.store import StoreUnavailableError
+from brothwatch_drivers.waiting import alongside
 
 log = logging.getLogger(__name__)
 
@@ -193,10 +194,5 @@ async def sending(engine: Engine, webhooks: Sequence[Webhook]) -> AsyncIterator[
     senders = [Sender(engine, each) for each in webhooks]
     for sender in senders:
         await sender.begin()
-    tasks = [asyncio.create_task(each.run()) for each in senders]
-    try:
+    async with alongside(*(each.run() for each in senders)):
         yield senders
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

@@ -21,7 +21,7 @@ from brothwatch.scada.write_back.writing import GOOD, Rounds
 from brothwatch.store import StoreUnavailableError
 from brothwatch_drivers.driver import DriverError
 from brothwatch_drivers.opcua import Session
-from brothwatch_drivers.waiting import pause
+from brothwatch_drivers.waiting import pause, stop
 
 log = logging.getLogger(__name__)
 
@@ -157,9 +157,7 @@ async def writing_back(
         finally:
             link.stop()
             await asyncio.wait(tasks[:1], timeout=_GOODBYE_S)
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await stop(*tasks)
 
 
 async def try_out(settings: WriteBackSettings, folder: Path) -> tuple[list[str], list[str]]:
