@@ -128,8 +128,6 @@ def _build(file: _PlantFile, folder: Path) -> Config:
         from brothwatch.scada.write_back.settings import parse_write_back
 
         scada = replace(scada, write_back=parse_write_back(file.write_back, plant, folder))
-    if tls := file.service.tls(folder):
-        scada = replace(scada, https_certificate=tls[0])
     service = file.service
     return Config(
         plant,
@@ -137,7 +135,7 @@ def _build(file: _PlantFile, folder: Path) -> Config:
         service.port,
         database,
         scada=scada,
-        tls=tls,
+        tls=service.tls(folder),
         spool=service.spool and folder / service.spool,
         spool_limit_mb=service.spool_limit_mb,
     )

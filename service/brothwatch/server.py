@@ -17,9 +17,11 @@ from brothwatch.dashboard import Dashboard
 from brothwatch.engine.clock import Clock, system_clock
 from brothwatch.engine.engine import Engine, running
 from brothwatch.engine.polling import SpoolSettings
+from brothwatch.scada.expiry import InUse, certificates_in_use, warn_daily
 from brothwatch.scada.faces import Faces, serving_faces
 from brothwatch.store import Store
 from brothwatch_drivers.sockets import listen, url
+from brothwatch_drivers.waiting import alongside
 
 _SHUTDOWN_GRACE_S = 5
 _STALLED_S = 3
@@ -81,9 +83,15 @@ async def serving(
         )
         faces = await stack.enter_async_context(serving_faces(engine, config.scada))
         certificate, private_key = config.tls or (None, None)
+        served = faces.opcua.certificate if faces.opcua else None
+
+        def certificates() -> list[InUse]:
+            return certificates_in_use(engine.plant, config.scada, certificate, served)
+
+        await stack.enter_async_context(alongside(warn_daily(certificates)))
         server = _HttpServer(
             uvicorn.Config(
-                Dashboard(create_app(engine, faces)),
+                Dashboard(create_app(engine, faces, certificates)),
                 lifespan="off",
                 log_config=None,
                 access_log=False,

@@ -1,5 +1,6 @@
 """The HTTP application."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import Depends, Security
@@ -40,6 +41,7 @@ from brothwatch.api import (
 from brothwatch.api.common import PREFIX, note_reason
 from brothwatch.api.gate import Gate
 from brothwatch.engine.engine import Engine
+from brothwatch.scada.expiry import InUse
 from brothwatch.scada.faces import Faces
 
 _DESCRIPTION = """\
@@ -66,7 +68,7 @@ def _problem(description: str) -> dict[str, Any]:
     return {"description": description, "content": {problems.MEDIA_TYPE: {"schema": schema}}}
 
 
-def create_app(engine: Engine, faces: Faces) -> ASGIApp:
+def create_app(engine: Engine, faces: Faces, certificates: Callable[[], list[InUse]]) -> ASGIApp:
     app = FastAPIOffline(
         title="Brothwatch",
         version=__version__,
@@ -75,7 +77,7 @@ def create_app(engine: Engine, faces: Faces) -> ASGIApp:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.engine, app.state.faces = engine, faces
+    app.state.engine, app.state.faces, app.state.certificates = engine, faces, certificates
     for kind in (*problems.EXPECTED, Exception):
         app.add_exception_handler(kind, problems.answer_error)
     guarded: dict[str, Any] = {

@@ -82,7 +82,7 @@ async def get_metrics(request: Request, engine: TheEngine) -> Response:
 
     ready = engine.duty.active and not engine.writer.failure and engine.writer.busy_s < SLOW_S
     found = list(metrics.of_service(engine, ready))
-    found += metrics.of_certificates(await asyncio.to_thread(request.app.state.faces.certificates))
+    found += metrics.of_certificates(await asyncio.to_thread(request.app.state.certificates))
     with suppress(StoreUnavailableError, TimeoutError):
         found += await asyncio.wait_for(engine.read(read), _SCRAPE_S) if ready else []
     content = await asyncio.to_thread(generate_latest, metrics.Gathered(found))

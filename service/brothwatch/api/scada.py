@@ -5,7 +5,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field, StrictBool, StrictStr
 from starlette.requests import HTTPConnection
 
@@ -62,9 +62,9 @@ async def get_faces(faces: TheFaces) -> Response:
 
 
 @router.get("/certificates", response_model=Page[scada.Certificate])
-async def list_certificates(faces: TheFaces) -> Response:
+async def list_certificates(request: Request) -> Response:
     """The OPC UA certificates in use, soonest to expire first."""
-    found = await asyncio.to_thread(faces.certificates)
+    found = await asyncio.to_thread(request.app.state.certificates)
     return answer({"items": [each.to_json() for each in found], "next": None})
 
 

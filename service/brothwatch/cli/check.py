@@ -47,7 +47,7 @@ def check(
         spared = f", {good} of good batches" * (rule.what != "events")
         print(f"Retention deletes {rule.what} older than {rule.age}{spared}")
     describe(config.scada)
-    warn_of_expiry(plant, config.scada)
+    warn_of_expiry(config)
     if connect:
         from brothwatch.cli.check_connect import try_instruments
 

@@ -2,7 +2,7 @@
 
 from brothwatch.cli.output import counted, printable
 from brothwatch.cli.running import run_until_stopped
-from brothwatch.engine.plant import Plant
+from brothwatch.config import Config
 from brothwatch.scada.expiry import certificates_in_use
 from brothwatch.scada.settings import ScadaSettings
 
@@ -24,8 +24,10 @@ def describe(scada: ScadaSettings) -> None:
         print(printable(f"  watchdog to {link.watchdog}, every {link.interval:g} s"))
 
 
-def warn_of_expiry(plant: Plant, scada: ScadaSettings) -> None:
-    for each in certificates_in_use(plant, scada):
+def warn_of_expiry(config: Config) -> None:
+    for each in certificates_in_use(
+        config.plant, config.scada, config.tls[0] if config.tls else None
+    ):
         if each.warning:
             print(printable(f"Warning: {each.warning}"))
 

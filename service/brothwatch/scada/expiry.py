@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,11 +54,14 @@ class InUse(NamedTuple):
 
 
 def certificates_in_use(
-    plant: Plant, settings: ScadaSettings, served: x509.Certificate | None = None
+    plant: Plant,
+    settings: ScadaSettings,
+    https: Path | None,
+    served: x509.Certificate | None = None,
 ) -> list[InUse]:
-    """Soonest to expire first. `served` is the one that a running server has loaded."""
+    """Soonest to expire first. `served` is the one that a running OPC UA server has loaded."""
     found = []
-    for use, path in _named_files(plant, settings):
+    for use, path in _named_files(plant, settings, https):
         with suppress(InputError):  # the driver that needs it says so
             found.append(InUse(use, read_certificate(use, path), f"replace {path}"))
     if settings.opcua:
@@ -74,9 +77,11 @@ def certificates_in_use(
     return sorted(found, key=lambda each: each.expires_at)
 
 
-def _named_files(plant: Plant, settings: ScadaSettings) -> Iterator[tuple[str, Path]]:
-    if settings.https_certificate:
-        yield "the HTTPS certificate", settings.https_certificate
+def _named_files(
+    plant: Plant, settings: ScadaSettings, https: Path | None
+) -> Iterator[tuple[str, Path]]:
+    if https:
+        yield "the HTTPS certificate", https
     owners = {f"instrument {name}": each.definition for name, each in plant.instruments.items()}
     owners |= {f"write-back {each.id}": vars(each) for each in settings.write_back}
     for owner, keys in owners.items():
@@ -85,18 +90,8 @@ def _named_files(plant: Plant, settings: ScadaSettings) -> Iterator[tuple[str, P
                 yield f"the {key} of {owner}", settings.folder / keys[key]
 
 
-@asynccontextmanager
-async def warning_daily(look: Callable[[], list[InUse]]) -> AsyncIterator[None]:
+async def warn_daily(look: Callable[[], list[InUse]]) -> None:
     """Log what needs renewing, now and every day."""
-    task = asyncio.create_task(_keep_warning(look))
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
-
-
-async def _keep_warning(look: Callable[[], list[InUse]]) -> None:
     while True:
         try:
             for each in await asyncio.to_thread(look):

@@ -1,6 +1,6 @@
 """Starting and stopping the faces that a control system talks to."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from brothwatch.engine.alarms.write_back import withdraw_others
 from brothwatch.engine.engine import Engine
-from brothwatch.scada.expiry import InUse, certificates_in_use, warning_daily
 from brothwatch.scada.modbus import serving_modbus
 from brothwatch.scada.settings import ScadaSettings
 from brothwatch.scada.table import TagTable, serving_tags
@@ -28,7 +27,6 @@ class Faces:
     write_back: list["WriteBack"] = field(default_factory=list)
     webhooks: list[Sender] = field(default_factory=list)
     opcua: "Server | None" = None
-    certificates: Callable[[], list[InUse]] = list  # reads files
 
 
 @asynccontextmanager
@@ -70,7 +68,4 @@ async def serving_faces(engine: Engine, settings: ScadaSettings) -> AsyncIterato
             faces.urls["Modbus TCP"] = await stack.enter_async_context(modbus)
         outbound = partial(_reaching_out, engine, settings, faces)
         await stack.enter_async_context(engine.duty.following(lambda: engine.duty.term, outbound))
-        served = faces.opcua.certificate if faces.opcua else None
-        faces.certificates = lambda: certificates_in_use(engine.plant, settings, served)
-        await stack.enter_async_context(warning_daily(faces.certificates))
         yield faces

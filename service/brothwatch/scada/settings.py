@@ -21,7 +21,6 @@ class ScadaSettings:
     write_back: tuple["WriteBackSettings", ...] = ()
     folder: Path = Path()
     webhooks: tuple[Webhook, ...] = ()
-    https_certificate: Path | None = None  # its expiry is watched with the others'
 
     @property
     def any_face(self) -> bool:
