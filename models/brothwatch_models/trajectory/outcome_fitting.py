@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brothwatch_models.arrays import FloatArray, IntArray
+from brothwatch_models.arrays import FloatArray, IntArray, rms
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
 from brothwatch_models.limits import interval_factor, q_limit
@@ -171,7 +171,7 @@ def _fit_target(name: str, unit: str | None, table: _Table) -> Target:
                 scale=scale,
                 coefficients=coefficients,
                 intercept=float(y.mean()),
-                rmsecv=_rms(held_out - y),
+                rmsecv=rms(held_out - y),
                 factor=interval_factor(held_out - y, each, 0.95),
                 distance_limit=q_limit(distances.clip(distances.mean() / 4 + 1e-9), each, 0.99),
                 weak_stages=int(table.weak_stages[stage - 1]),
@@ -182,7 +182,7 @@ def _fit_target(name: str, unit: str | None, table: _Table) -> Target:
         name=name,
         **_span(y),
         unit=unit,
-        mean_rmsecv=_rms(means - y),
+        mean_rmsecv=rms(means - y),
         sub_models=tuple(models),
         batches=tuple(HeldOutBatch(batch=b, observed=o, held_out=h) for b, o, h in batches),
     )
@@ -203,7 +203,3 @@ def _regress(
         return 0, centre, scale, np.zeros(len(centre))
     fit = fit_pls(scaled, y, count)
     return fit.n_components, centre, scale, fit.coefficients / scale
-
-
-def _rms(errors: FloatArray) -> float:
-    return float(np.sqrt(np.mean(errors**2)))

@@ -26,7 +26,7 @@ from brothwatch.demo.records import (
 from brothwatch.engine import deployments
 from brothwatch.engine.accounts import new_token
 from brothwatch.engine.binding import Wish
-from brothwatch.engine.clock import HOUR, system_clock, to_datetime
+from brothwatch.engine.clock import DAY, HOUR, system_clock, to_datetime
 from brothwatch.engine.engine import Engine
 from brothwatch.engine.plant import Instrument, Plant, Reactor
 from brothwatch.engine.state import Turn
@@ -149,7 +149,7 @@ async def _play(
 def _reactor(line: Line, driver: str, options: Mapping[str, Any]) -> Reactor:
     poller = create_driver(driver, InstrumentSetup(line.instrument, options, line.axis))
     own = (line.instrument, line.reactor, line.axis, driver, poller)
-    return Reactor(line.reactor, (Instrument(*own, max_age=24 * HOUR),))
+    return Reactor(line.reactor, (Instrument(*own, max_age=DAY),))
 
 
 def _deploy(turn: Turn, instrument: str, model: Model) -> None:

@@ -13,7 +13,7 @@ from argon2.exceptions import VerificationError
 
 from brothwatch.engine import accounts
 from brothwatch.engine.accounts import hash_token
-from brothwatch.engine.clock import HOUR, Clock, system_clock
+from brothwatch.engine.clock import DAY, HOUR, Clock, system_clock
 from brothwatch.engine.errors import AccessError, OverloadedError
 from brothwatch.engine.state import Turn
 from brothwatch.engine.throttle import Throttle
@@ -40,7 +40,7 @@ def accounts_in(store: Snapshot) -> Accounts:
 
 def idle_limit(role: Role) -> int:
     """How long an unused session lasts. A wall display must outlast a shutdown of the plant."""
-    return 30 * 24 * HOUR if role == "viewer" else 12 * HOUR
+    return 30 * DAY if role == "viewer" else 12 * HOUR
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class Access:
     Secrets expire by `clock`, which is real time also where the service's clock is simulated.
     """
 
-    def __init__(self, writer: Writer, clock: Clock = system_clock) -> None:
-        self.clock = clock
+    def __init__(self, writer: Writer) -> None:
+        self.clock: Clock = system_clock
         self.changed = asyncio.Event()
         self._writer = writer
         self._principals: dict[str, Principal] = {}

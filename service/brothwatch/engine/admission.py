@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brothwatch.engine.clock import CLOCK_TOLERANCE, SECOND, refuse_future, to_micros, to_text
+from brothwatch.engine.clock import CLOCK_TOLERANCE, DAY, SECOND, refuse_future, to_micros, to_text
 from brothwatch.engine.deleted import digest_of
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.state import Turn
@@ -19,7 +19,7 @@ from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.quality import worst
 
 # A clock that was never set reads 1970 or 1601.
-_EARLIEST_PLAUSIBLE = 365 * 86_400 * SECOND
+_EARLIEST_PLAUSIBLE = 365 * DAY
 _NEIGHBOURS = 8
 
 

@@ -13,6 +13,7 @@ Clock = Callable[[], int]
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
 # How far another machine's clock may run ahead of the service's.
 CLOCK_TOLERANCE = 60 * SECOND

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from brothwatch.engine.batches import span_of
-from brothwatch.engine.clock import SECOND, to_text
+from brothwatch.engine.clock import HOUR, to_text
 from brothwatch.engine.kinds import INSTRUMENT_PARTS
 from brothwatch.engine.library import Library
 from brothwatch.engine.notes import notes_of
@@ -22,8 +22,6 @@ from brothwatch_models.process.nutrients import Feed, Run, names
 from brothwatch_models.process.nutrients.runs import spread
 from brothwatch_models.samples import Reading, UnitError
 from brothwatch_models.samples.results import readings_in
-
-HOUR = 3600 * SECOND
 
 # A probe and a laboratory disagree a little, and a step from one to the other would pass for a
 # rate. So a sample counts only where no live value is this near.

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from brothwatch.engine.clock import to_text
+from brothwatch.engine.clock import DAY, to_text
 from brothwatch.transfer.history import History, Rows
 from brothwatch.transfer.stored import DATES, Stored, micros
-from brothwatch.transfer.timing import DAY
 from brothwatch.wording import counted
 from brothwatch_drivers.formats.names import choices, listed, quoted
 from brothwatch_models.errors import InputError

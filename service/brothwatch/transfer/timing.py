@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from brothwatch.engine.clock import SECOND, SECONDS_IN, to_micros
+from brothwatch.engine.clock import DAY, SECOND, SECONDS_IN, to_micros
 from brothwatch.transfer.history import History, Rows
 from brothwatch.transfer.keys import key_column, no_column, stated_time_unit
 from brothwatch_drivers.formats import Table
@@ -13,7 +13,6 @@ from brothwatch_drivers.formats.numbers import is_missing, is_number
 from brothwatch_models.arrays import IntArray
 from brothwatch_models.errors import InputError
 
-DAY = SECONDS_IN["d"] * SECOND
 # Beyond it, a number is rather a spreadsheet's date or a count of seconds since 1970.
 _LONGEST_BATCH = 3 * 365 * DAY
 

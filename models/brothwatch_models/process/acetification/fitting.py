@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from brothwatch_models.arrays import FloatArray
+from brothwatch_models.arrays import FloatArray, rms
 from brothwatch_models.errors import InputError
 from brothwatch_models.process.acetification.cycles import UnsolvableError
 from brothwatch_models.process.acetification.identifiability import Slopes
@@ -211,7 +211,7 @@ def _entries(
         ends = value * np.exp(list(rivals.values()))
         rests_on = [problem.names[each] for each in rivals]
         verdict = "conditional" if rivals else verdict
-        sensitivity = 0.1 * float(np.sqrt(np.mean(slopes.matrix[:, column] ** 2)))
+        sensitivity = 0.1 * rms(slopes.matrix[:, column])
         shown = column in fitted and width < _WIDEST_SHOWN
         yield {
             "name": name,

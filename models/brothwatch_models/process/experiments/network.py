@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import leastsq
 
-from brothwatch_models.arrays import FloatArray
+from brothwatch_models.arrays import FloatArray, rms
 from brothwatch_models.errors import InputError
 from brothwatch_models.process.experiments.runs import Runs
 from brothwatch_models.process.experiments.surface import Resampled
@@ -81,7 +81,7 @@ def train(start: Network, points: FloatArray, values: FloatArray) -> tuple[Netwo
     )[0]
     leverage = np.sum(np.linalg.qr(jacobian(weights))[0][:count] ** 2, axis=1)
     unseen = residuals(weights)[:count] / np.maximum(1 - leverage, 1e-9)
-    return replace(start, weights=weights), start.scale * float(np.sqrt(np.mean(unseen**2)))
+    return replace(start, weights=weights), start.scale * rms(unseen)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc, stdtr, stdtrit
 
-from brothwatch_models.arrays import FloatArray
+from brothwatch_models.arrays import FloatArray, rms
 from brothwatch_models.errors import InputError
 from brothwatch_models.process.experiments import terms
 from brothwatch_models.process.experiments.runs import SAME_SETTING, Runs
@@ -103,7 +103,7 @@ class QuadraticMethod:
                 for at, term in enumerate(every)
                 if at not in kept
             ],
-            "rmse_loo_fixed_terms": float(np.sqrt(np.mean((residuals / (1 - leverage)) ** 2)))
+            "rmse_loo_fixed_terms": rms(residuals / (1 - leverage))
             if leverage.max() < 1 - 1e-9
             else None,
             "lack_of_fit_p": _lack_of_fit(runs, surface, len(kept)),

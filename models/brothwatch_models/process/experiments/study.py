@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from brothwatch_models.arrays import FloatArray, IntArray
+from brothwatch_models.arrays import FloatArray, IntArray, rms
 from brothwatch_models.process.experiments.network import Chosen
 from brothwatch_models.process.experiments.optimum import best_point, prediction
 from brothwatch_models.process.experiments.quadratic import confounded
@@ -75,7 +75,7 @@ def study(
         if isinstance(surface, Chosen):
             for size in model["sizes"]:
                 own = [each.by_size[size["neurons"]] for each in in_folds]
-                size["rmsecv"] = _rmse(_unseen(runs, splits, own) - runs.values)
+                size["rmsecv"] = rms(_unseen(runs, splits, own) - runs.values)
         again = method.resample(runs, surface, model["rmsecv"], draws, plan.seed)
         unused = method.unused(surface, len(runs.factors))
         sign = 1 if plan.maximise else -1
@@ -98,7 +98,7 @@ def study(
         "repeats": repeats,
         "resamples": resamples,
         "seed": plan.seed,
-        "rmsecv_of_mean": _rmse(baseline - runs.values),
+        "rmsecv_of_mean": rms(baseline - runs.values),
         "models": models,
         "comparison": _comparison(runs, misses) if len(methods) == 2 else None,
     }
@@ -117,21 +117,17 @@ def _flat(level: float) -> Surface:
     return lambda points: np.full(points.shape[:-1], level)
 
 
-def _rmse(misses: FloatArray) -> float:
-    return float(np.sqrt(np.mean(misses**2)))
-
-
 def _errors(
     runs: Runs, surface: Surface, unseen: FloatArray, baseline: FloatArray
 ) -> dict[str, Any]:
     fitted = surface(runs.coded)
-    rmse, rmsecv = _rmse(fitted - runs.values), _rmse(unseen - runs.values)
+    rmse, rmsecv = rms(fitted - runs.values), rms(unseen - runs.values)
     return {
         "rmse": rmse,
         "r2": 1 - rmse**2 / float(runs.values.var()),
         "rmsecv": rmsecv,
-        "q2": 1 - (rmsecv / _rmse(baseline - runs.values)) ** 2,
-        "rmsecv_by_repeat": [_rmse(each - runs.values) for each in unseen],
+        "q2": 1 - (rmsecv / rms(baseline - runs.values)) ** 2,
+        "rmsecv_by_repeat": [rms(each - runs.values) for each in unseen],
         "fitted": fitted.tolist(),
         "left_out": unseen.mean(axis=0).tolist(),
     }
