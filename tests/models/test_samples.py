@@ -19,7 +19,6 @@ from brothwatch_models.samples.pairing import MINUTE
 def pair(draw, spectra, feeds=(), **options):
     """In minutes: the times of the sample's spectra, or the cause of there being none."""
     feeds = [Feed(start * MINUTE, end * MINUTE, *planned) for start, end, *planned in feeds]
-    options |= {key: options[key] * MINUTE for key in ("start", "end") if key in options}
     (found,) = pair_by_time([draw * MINUTE], [t * MINUTE for t in spectra], feeds=feeds, **options)
     assert bool(found.spectra) != bool(found.reason)
     return found.cause or [spectra[at] for at in found.spectra]
@@ -47,9 +46,6 @@ def pair(draw, spectra, feeds=(), **options):
         (100, [97, 112], {"feeds": [(90, 98)]}, [112]),
         (100, [97, 110], {"feeds": [(98, 5000)]}, [110]),
         (100, [90, 102], {"feeds": [(0, 5000), (101, 101)]}, [90]),
-        (100, [99, 110], {"start": 100}, [110]),
-        (100, [90, 101], {"end": 101}, [90]),
-        (100, [99], {"end": 100}, "outside_batch"),
     ],
 )
 def test_sample_gets_its_spectra_or_a_cause(draw, spectra, options, expected):

@@ -45,8 +45,6 @@ def pair_by_time(
     *,
     tolerance: int = TOLERANCE,
     feeds: Iterable[Feed] = (),
-    start: int | None = None,
-    end: int | None = None,
     usable: ArrayLike | None = None,
     count: int = 1,
     at_feed: AtFeed = "unknown",
@@ -63,8 +61,6 @@ def pair_by_time(
     spectra : times, shape (n,), in any order
     tolerance : int
         The longest time from a draw to its spectra, included.
-    start, end : time or None
-        The batch holds `start <= time < end`.
     usable : bool, shape (n,)
         Left out: all are.
     count : int
@@ -76,17 +72,11 @@ def pair_by_time(
         raise InputError("pairing needs a tolerance of 0 or more, and at least 1 spectrum a sample")
     times = np.asarray(spectra, dtype=np.int64)
     order = np.argsort(times, kind="stable")
-    if start is not None:
-        order = order[times[order] >= start]
-    if end is not None:
-        order = order[times[order] < end]
     good = order if usable is None else order[np.asarray(usable, dtype=bool)[order]]
     search = _Search(times[order].tolist(), times[good].tolist(), list(feeds), tolerance, at_feed)
     pairings = []
     for draw in map(int, draws):
-        if (start is not None and draw < start) or (end is not None and draw >= end):
-            pairings.append(OUTSIDE)
-        elif found := list(islice(search.candidates(draw), count)):
+        if found := list(islice(search.candidates(draw), count)):
             pairings.append(Pairing(tuple(good[found].tolist())))
         else:
             pairings.append(search.explain(draw))

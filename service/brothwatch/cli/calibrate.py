@@ -74,7 +74,7 @@ def calibrate(
     recipe = read_recipe(recipe_file) if recipe_file else None
     spectra = read_spectra(spectra_file, date_order=options.date_order)
     rows = read_rows(spectra, references_file, recipe, targets, options)
-    recipe = with_units(recipe, spectra, rows)
+    recipe = with_units(recipe, rows)
     with progress_bar("Calibrating") as progress:
         model = fit_rows(spectra, rows, recipe, options.fold_count(), allowed, progress)
     if budget and not any(target.recipe.search for target in model.targets.values()):
@@ -172,7 +172,7 @@ def _remark_on_targets(recipe: "Recipe", names: Sequence[str]) -> None:
             remark(f"The recipe has no [targets.{name}], and does not use {', '.join(spare)}.")
 
 
-def with_units(recipe: "Recipe | None", spectra: "Spectra", rows: "CalibrationRows") -> "Recipe":
+def with_units(recipe: "Recipe | None", rows: "CalibrationRows") -> "Recipe":
     """The recipe, with the unit from a column such as `glucose (g/L)` where it gives none."""
     from brothwatch_models.recipe import Recipe, Search, TargetRecipe
 

@@ -175,7 +175,7 @@ class _Comparison:
             options,
             as_history=wants_history(self.spectra),
         )
-        recipe = calibrate.with_units(given, self.spectra, self.rows)
+        recipe = calibrate.with_units(given, self.rows)
         self.plans = {name: recipe.plan(name, self.spectra.axis) for name in self.rows.references}
         self.units = {name: recipe.unit(name) for name in self.plans}
         self.passed_over: dict[str, str] = {}

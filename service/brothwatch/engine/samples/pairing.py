@@ -1,6 +1,6 @@
 """A stored batch's samples with their spectra. Nothing is kept: a late feed changes the answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -44,7 +44,6 @@ def pair_batch(
     tolerance: int = TOLERANCE,
     count: int = 1,
     at_feed: AtFeed = "unknown",
-    usable: Callable[[Header], bool] = is_usable,
 ) -> list[Paired]:
     """The batch's samples in time order, or these of them, with this instrument's spectra."""
     samples = samples_of(store, batch) if samples is None else samples
@@ -55,7 +54,7 @@ def pair_batch(
         [each.time for each in headers],
         tolerance=tolerance,
         feeds=feeds_of(notes_of(store, batch)) if samples else (),
-        usable=[usable(each) for each in headers],
+        usable=[is_usable(each) for each in headers],
         count=count,
         at_feed=at_feed,
     )

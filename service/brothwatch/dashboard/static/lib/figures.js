@@ -117,7 +117,7 @@ export function sampleTrace(samples, { name, unit }, axis) {
   };
 }
 
-export function noteText(note) {
+function noteText(note) {
   const amount = note.amount ?? note.temperature;
   const what = `${format.words(note.kind === "text" ? "note" : note.kind)}${note.planned ? " (planned)" : ""}`;
   return [what, amount != null && format.quantity(amount, note.unit), note.text].filter(Boolean).join(" · ");

@@ -107,7 +107,7 @@ function limitTable(limits) {
   ], limits);
 }
 
-export function editResponse(setting) {
+function editResponse(setting) {
   const { kind, product } = setting;
   const kinds = Object.keys(KINDS).filter((each) => !["high", "low"].includes(each));
   return dialog({

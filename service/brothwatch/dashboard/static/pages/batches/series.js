@@ -11,7 +11,7 @@ export function titleOf({ name, part }) {
   return part === "trajectory" ? TITLES[name] ?? name.replace("score_", "Score ") : name;
 }
 
-export function aboutOf({ name, part, instrument }) {
+function aboutOf({ name, part, instrument }) {
   if (part === "predictions") return `${instrument}, with its 95 % interval`;
   if (part === "variables" || part === "scores") return instrument;
   if (part === "advice") return "advised, within its limits";

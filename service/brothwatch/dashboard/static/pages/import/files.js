@@ -5,7 +5,7 @@ import { h } from "../../lib/dom.js";
 import { field, values } from "../../lib/forms.js";
 import { button } from "../../lib/widgets.js";
 
-export const MOST_BYTES = 2 ** 30;
+const MOST_BYTES = 2 ** 30;
 const TABLES = ["batch_tables", "samples", "notes"];
 const EXPORT_MARK = "contents.csv";
 const AT_ONCE = 4;

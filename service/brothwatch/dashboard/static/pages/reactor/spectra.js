@@ -49,7 +49,7 @@ function mapFigure({ pairs }, values, { fluorophores = [], hideScatter }) {
 
 let fluorophores;
 
-export async function axisFigure(scope, axis, values, title, hideScatter = false) {
+async function axisFigure(scope, axis, values, title, hideScatter = false) {
   if (axis.kind !== "pairs") return lineFigure(axis, values, title);
   fluorophores ??= await scope.items("/fluorophores");
   return mapFigure(axis, values, { fluorophores, hideScatter });

@@ -19,7 +19,7 @@ const VERDICTS = {
 
 export const verdictOf = ({ verdict }) => badge(...VERDICTS[verdict]);
 
-export function verdictText({ verdict, basis, figures, unit }) {
+function verdictText({ verdict, basis, figures, unit }) {
   if (!basis) {
     return `Only ${format.count(figures.new_samples.samples, "sample")} had no part in either fit, and a verdict needs six. `
       + "A model always looks good on its own samples: run it in shadow until more have come.";
