@@ -6,8 +6,8 @@ from typing import Any
 from brothwatch.engine.alarms.conditions import NORMAL, Finding
 from brothwatch.engine.applied import NO_BATCH, Applied, Scene
 from brothwatch.engine.binding import Binding, Wish
-from brothwatch.engine.clock import to_text
-from brothwatch.engine.cultures import HOUR, hours_in, live_values, run_of
+from brothwatch.engine.clock import HOUR, to_text
+from brothwatch.engine.cultures import hours_in, live_values, run_of
 from brothwatch.engine.kinds import INSTRUMENT_PARTS
 from brothwatch.engine.kinds.common import blank_values, deployment_source, place, served_names
 from brothwatch.engine.state import Turn
