@@ -20,7 +20,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks import long_history
-from benchmarks.long_history import KINDS, TOKEN, service
+from benchmarks.load import TOKEN
+from benchmarks.long_history import KINDS, service
 from brothwatch.api import bundle
 
 

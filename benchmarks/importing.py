@@ -100,7 +100,10 @@ def main():
     model = dump_model(calibrate(AXIS, spectra, references, groups=groups, recipe=DEFAULT_RECIPE))
     new = simulate_batch(100, interval_h=2).spectra
     for count in options.spectra:
-        with tempfile.TemporaryDirectory() as folder, brothwatch(new, options.database) as service:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            brothwatch(new, database=options.database) as service,
+        ):
             write_table(Path(folder, "spectra.csv"), new, count, options.decimals)
             service.deploy(model)
             measure(service, Path(folder, "spectra.csv"), count)

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 
 import httpx
 import numpy as np
+import psutil
 import uvloop
 
+TOKEN = "benchmark"
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 
-def request(path, body, content_type="application/json", token="benchmark"):
+def request(path, body, content_type="application/json", token=TOKEN):
     head = (
         f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}\r\n"
         f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
@@ -74,3 +76,8 @@ def _answers(url):
         return httpx.get(url).status_code == 200
     except httpx.TransportError:
         return False
+
+
+def cpu_seconds(process):
+    """The processor time that a process has used so far."""
+    return sum(psutil.Process(process.pid).cpu_times()[:2])

@@ -11,7 +11,6 @@ rest. Spectra have 100 points, which keeps a million results within about 5 GB.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,12 +18,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import httpx
 import numpy as np
 from sqlalchemy import create_engine, make_url, text
 
-from benchmarks.load import free_port, server
-from brothwatch.engine.clock import HOUR, SECOND, system_clock, to_text
+from benchmarks.service import serving
+from brothwatch.engine.clock import DAY, HOUR, SECOND, system_clock, to_text
 from brothwatch.engine.library import Library
 from brothwatch.engine.packing import next_step, save
 from brothwatch.engine.state import batch_at
@@ -37,8 +35,7 @@ from brothwatch_models.recipe import DEFAULT_RECIPE
 from brothwatch_models.trajectory import BatchData, fit_trajectory
 
 REACTORS, LONG_BATCHES = 50, 10
-MINUTE, DAY = 60 * SECOND, 24 * HOUR
-TOKEN = "benchmark"
+MINUTE = 60 * SECOND
 KINDS = ("sqlite", "postgresql")
 TARGETS = ("glucose", "lactate", "glutamine", "ammonium")
 TAGS = ("pH", "temperature", "oxygen", "stirrer")
@@ -97,18 +94,11 @@ def spectra(rows, seed=0):
 
 @contextmanager
 def service(folder, url):
-    """A service's process and a client of it, from when it answers `/healthz`."""
-    (folder / "plant.toml").write_text(PLANT)
-    port = free_port()
-    command = [sys.executable, "-m", "brothwatch", "serve", "--port", port, "--database", url]
-    environment = os.environ | {"BROTHWATCH_ADMIN_TOKEN": TOKEN}
-    address, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {TOKEN}"}
     with (
-        httpx.Client(base_url=f"{address}/api/v1", headers=headers, timeout=600) as http,
         (folder / "service.log").open("w") as log,
-        server(command, f"{address}/healthz", cwd=folder, env=environment, stderr=log) as process,
+        serving(folder, PLANT, url, stderr=log) as started,
     ):
-        yield process, http
+        yield started
 
 
 def post(http, path, content=None, **body):

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import uvloop
 
-from benchmarks.load import free_port, request
+from benchmarks.load import cpu_seconds, free_port, request
 from benchmarks.opcua_clients import Clients, Recorder
 from benchmarks.scoring import history
 from benchmarks.service import _REACTOR, brothwatch
@@ -50,7 +50,7 @@ def served(spectra, model, face="opcua"):
 
 
 def cpu(service):
-    return sum(service.usage.cpu_times()[:2])
+    return cpu_seconds(service.process)
 
 
 async def accepted(reader):

@@ -14,9 +14,9 @@ import time
 from collections import defaultdict
 
 import numpy as np
-import psutil
 
 from benchmarks import long_history
+from benchmarks.load import cpu_seconds
 from benchmarks.long_history import KINDS, REACTORS, levels, post, service, spectra
 from brothwatch.engine.clock import system_clock, to_text
 
@@ -61,11 +61,10 @@ class Times:
         self.wall, self.processor = defaultdict(list), defaultdict(list)
 
     def take(self, name, process, call, *arguments, **options):
-        own = psutil.Process(process.pid)
-        used, began = sum(own.cpu_times()[:2]), time.perf_counter()
+        used, began = cpu_seconds(process), time.perf_counter()
         answer = call(*arguments, **options)
         self.wall[name].append(time.perf_counter() - began)
-        self.processor[name].append(sum(own.cpu_times()[:2]) - used)
+        self.processor[name].append(cpu_seconds(process) - used)
         return answer
 
     def show(self):
@@ -89,7 +88,7 @@ def read_after_starts(times, folder, url):
         began = time.perf_counter()
         with service(folder, url) as (process, http):
             times.wall["start-up"].append(time.perf_counter() - began)
-            times.processor["start-up"].append(sum(psutil.Process(process.pid).cpu_times()[:2]))
+            times.processor["start-up"].append(cpu_seconds(process))
             for name, path in ROUTES.items():
                 times.take(f"{name}: first reading", process, get, http, path.format(start))
             for _ in range(3):

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 import numpy as np
 import psutil
 
-from benchmarks.load import free_port
+from benchmarks.load import cpu_seconds, free_port
 from benchmarks.scoring import history
 from benchmarks.service import _REACTOR, CLIENTS, brothwatch
 from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
@@ -50,9 +50,9 @@ def read(client, address, count):
 
 
 def cpu_of(process, work):
-    before = sum(psutil.Process(process.pid).cpu_times()[:2])
+    before = cpu_seconds(process)
     work()
-    return sum(psutil.Process(process.pid).cpu_times()[:2]) - before
+    return cpu_seconds(process) - before
 
 
 def ingest_cost(plain, served):

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import orjson
 
-from benchmarks.load import free_port, request, run_load, server
+from benchmarks.load import TOKEN, free_port, request, run_load, server
 
 CLIENTS = 32
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -27,13 +27,8 @@ axis = {{ start = 100, stop = 3425, step = 1, unit = "cm-1" }}
 
 
 class Service:
-    def __init__(self, process, port, spectra):
-        self.process, self.port = process, port
-        self.http = httpx.Client(
-            base_url=f"http://127.0.0.1:{port}/api/v1",
-            headers={"Authorization": "Bearer benchmark"},
-            timeout=300,
-        )
+    def __init__(self, process, http, spectra):
+        self.process, self.port, self.http = process, http.base_url.port, http
         self._texts = [orjson.dumps(each.tolist()) for each in spectra]
         self._blobs = [each.astype("<f4").tobytes() for each in spectra]
         self._sent = [count() for _ in range(CLIENTS)]
@@ -66,18 +61,28 @@ class Service:
 
 
 @contextmanager
-def brothwatch(spectra, plant=None):
-    """A service with default settings, on SQLite. `plant` is a plant file's text."""
+def serving(folder, plant, database=None, **options):
+    """A service's process and a client of it, from when it answers `/healthz`."""
+    Path(folder, "plant.toml").write_text(plant)
+    port = free_port()
+    command = [sys.executable, "-m", "brothwatch", "serve", "--port", port]
+    command += ["--database", database] if database else []
+    environment = os.environ | {"BROTHWATCH_ADMIN_TOKEN": TOKEN}
+    address, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {TOKEN}"}
+    with (
+        httpx.Client(base_url=f"{address}/api/v1", headers=headers, timeout=600) as http,
+        server(command, f"{address}/healthz", cwd=folder, env=environment, **options) as process,
+    ):
+        yield process, http
+
+
+@contextmanager
+def brothwatch(spectra, plant=None, database=None):
+    """A service with default settings, on SQLite unless told. `plant` is a plant file's text."""
+    plant = plant or "".join(map(_REACTOR.format, range(CLIENTS)))
     # Beside the checkout, since a temporary folder in memory would make commits free.
-    with tempfile.TemporaryDirectory(dir=Path(__file__).parents[1], prefix=".bench-") as folder:
-        Path(folder, "plant.toml").write_text(
-            plant or "".join(map(_REACTOR.format, range(CLIENTS)))
-        )
-        port = free_port()
-        command = [sys.executable, "-m", "brothwatch", "serve", "--port", port]
-        environment = os.environ | {"BROTHWATCH_ADMIN_TOKEN": "benchmark"}
-        ready = f"http://127.0.0.1:{port}/healthz"
-        with server(command, ready, cwd=folder, env=environment) as process:
-            service = Service(process, port, spectra)
-            yield service
-            service.http.close()
+    with (
+        tempfile.TemporaryDirectory(dir=Path(__file__).parents[1], prefix=".bench-") as folder,
+        serving(folder, plant, database) as (process, http),
+    ):
+        yield Service(process, http, spectra)

@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import psutil
 
+from benchmarks.load import cpu_seconds
 from benchmarks.scoring import history
 from benchmarks.service import brothwatch
 from brothwatch.collector.running import collecting
@@ -124,9 +124,9 @@ async def drain(service, settings):
     return seconds, delays
 
 
-def cpu_seconds(service):
+def cpu_of_both(service):
     """Of this process and the service's."""
-    return time.process_time() + sum(psutil.Process(service.process.pid).cpu_times()[:2])
+    return time.process_time() + cpu_seconds(service.process)
 
 
 def main():
@@ -152,9 +152,9 @@ def main():
                 asyncio.run(fill(path, days, new))
                 size = path.stat().st_size / 1e6
                 settings = replace(empty, spool=path, reactors=dict.fromkeys(names, "R"))
-                before = cpu_seconds(service)
+                before = cpu_of_both(service)
                 seconds, delays = asyncio.run(drain(service, settings))
-                cpu = cpu_seconds(service) - before
+                cpu = cpu_of_both(service) - before
                 stored = service.http.get("/metrics").text
                 for each in names:
                     assert f'measurements_total{{instrument="{each}"}} {days * DAY}.0' in stored

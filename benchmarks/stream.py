@@ -10,10 +10,10 @@ import socket
 import time
 
 import numpy as np
-import psutil
 import uvloop
 from websockets.sync.client import connect
 
+from benchmarks.load import cpu_seconds
 from benchmarks.scoring import history
 from benchmarks.service import _REACTOR, CLIENTS, brothwatch
 from brothwatch_drivers.simulators.cho import AXIS, simulate_batch
@@ -70,10 +70,9 @@ async def delays_ms(service):
 
 
 def report(service, case):
-    process = psutil.Process(service.process.pid)
-    before = sum(process.cpu_times()[:2])
+    before = cpu_seconds(service.process)
     delays = uvloop.run(delays_ms(service))
-    busy = 1000 * (sum(process.cpu_times()[:2]) - before) / SPECTRA
+    busy = 1000 * (cpu_seconds(service.process) - before) / SPECTRA
     median, slow = np.percentile(delays, [50, 99])
     print(f"{case}: median {median:.1f} ms, 99 % {slow:.1f} ms; {busy:.1f} ms of CPU a spectrum")
 
