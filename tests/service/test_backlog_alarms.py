@@ -1,5 +1,6 @@
 """Process alarms after a collector's backlog, against those of a run with no cut."""
 
+import numpy as np
 import pytest
 
 from brothwatch.engine.clock import HOUR, parse_time
@@ -81,21 +82,17 @@ def run_split(service, cut, ph_upset, hot=(), batch="running", **deployment):
             line.drain()
         service.push(hour * 3600, values[hour, 1:], "dcs")
     service.now += HOUR // 2
-    if batch in ("ended", "followed"):
-        settled(service)
-        service.post("/batches/B1/end", ended_at=at(13.2 * 3600))
     if batch == "followed":
+        service.post("/batches/B1/end", ended_at=at(13.2 * 3600))
         service.post("/batches", id="B2", reactor="R1", started_at=at(13.3 * 3600))
     line.drain()
     return alarms(service)
 
 
 CASES = {
-    "twice, and lasts": (range(2, 12), {"ph_upset": [3, 4, *range(9, 14)]}),
     "began before the cut": (range(4, 14), {"ph_upset": [2, 3, 4, 5, 10]}),
     "seen late by the other": (range(2, 14), {"ph_upset": [3, 7, 8, 9], "hot": range(9, 14)}),
-    "ended": (range(2, 14), {"ph_upset": [4, 5, 12, 13], "batch": "ended"}),
-    "followed": (range(2, 14), {"ph_upset": [4, 5, 12, 13], "batch": "followed"}),
+    "followed": (range(4, 14), {"ph_upset": [2, 3, 4, 8, 12, 13], "batch": "followed"}),
     "started by a tag": (range(14), {"ph_upset": [4], "hot": [8, 9], "batch": "tagged"}),
 }
 
@@ -114,7 +111,7 @@ def test_trajectory_that_also_reads_an_instrument_that_was_not_cut_off(both, cas
 
 
 def test_trajectory_in_the_slow_lane(both):
-    cut, story = CASES["twice, and lasts"]
+    cut, story = range(2, 12), {"ph_upset": [3, 4, *range(9, 14)]}
     calm, disturbed = both(SPLIT)
     assert run_split(disturbed, cut, lane="slow", **story) == run_split(calm, (), **story)
 
@@ -126,6 +123,22 @@ def test_later_correction_raises_only_what_holds(database, start):
     service.post("/limits", reactor="R1", name="pH", high=6.95)
     service.call("PATCH", "/batches/B1", {"started_at": at(-1), "reason": "A slip."})
     assert alarms(service) == before
+
+
+def test_limit_in_a_batch_that_was_ended_during_the_cut(sqlite_url, start):
+    service = start(sqlite_url, SPLIT)
+    service.post("/limits", reactor="R1", name="pH", high=7.25)
+    service.post("/batches", id="B1", reactor="R1", started_at=at(0))
+    line = Line(service, "tags-1")
+    for hour, ph in enumerate(np.array([[7], [8], [7], [8], [8], [8], [7], [8.0]])):
+        service.now = NOON + hour * HOUR
+        line.tell(Measurement(None, PH, ph))
+    service.post("/batches/B1/end", ended_at=at(5.5 * 3600))
+    line.drain()
+    assert alarms(service) == [
+        ("high", at(3600), "B1", "returned", at(2 * 3600)),
+        ("high", at(3 * 3600), "B1", "suppressed", False),
+    ]
 
 
 def test_limit_on_a_calibration_in_the_slow_lane(sqlite_url, start, model):

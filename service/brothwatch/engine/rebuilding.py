@@ -52,7 +52,7 @@ def is_ahead(turn: Turn, batch: Batch | None, time: int) -> bool:
 
 def takes_over(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -> bool:
     """Whether a finding is a rebuild's to judge: when it gets there, or now if it is past."""
-    if owed.is_out_of_turn(turn, source, moment.time):
+    if owed.is_out_of_turn(turn, source, moment):
         return True
     task = turn.scope(REBUILDS).get(source.scope)
     if task and moment.time < task["after"][0]:

@@ -187,10 +187,11 @@ def _note_debt(turn: Turn, delivery: Delivery, passed: bool, in_backlog: bool) -
     # Which of the two it is stored under is for its admission to say.
     for time in {at, min(at, time_of(measurement, at))} if passed or in_backlog else ():
         batch = batch_at(turn.state.batches[instrument.reactor], time)
-        if batch and (
-            passed or rebuilding.is_under_way(turn, batch) or _is_skimmed(turn, instrument)
-        ):
-            owed.note(turn, batch, [instrument.id], time, passed)
+        if batch is None:
+            continue
+        too_late = passed or not batch.is_running
+        if too_late or rebuilding.is_under_way(turn, batch) or _is_skimmed(turn, instrument):
+            owed.note(turn, batch, [instrument.id], time, too_late)
 
 
 def _is_skimmed(turn: Turn, instrument: Instrument) -> bool:

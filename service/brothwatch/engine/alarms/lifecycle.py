@@ -80,8 +80,6 @@ def judge(turn: Turn, source: Source, finding: Finding | None, moment: Moment) -
         return
     if not before.active:
         raise_alarm(turn, source, finding, moment)
-    elif not after.active and _is_over(source, moment):
-        _return_within_ended_batch(turn, source, moment)
     elif not after.active:
         return_alarm(turn, source.key, moment.time)
     elif finding.abnormal and not finding.uncertain:
@@ -96,7 +94,8 @@ def raise_alarm(turn: Turn, source: Source, finding: Finding, moment: Moment) ->
             again = replace(known, active=True, returned_at=None)
             _save(turn, again, "raised", finding.message)
         return
-    over = _is_over(source, moment)
+    batch = moment.batch
+    over = batch is not None and batch.ended_at is not None and source.scope == batch_scope(batch)
     alarm = _new(turn, source, finding, moment)
     alarm = _save(turn, alarm, "raised", state="suppressed" if over else None)
     if over and turn.state.running_batch(alarm.reactor):
@@ -124,25 +123,12 @@ def back_date(turn: Turn, alarm: Alarm, finding: Finding, onset: Moment, why: st
     return _save(turn, replace(alarm, **_as_found(finding, onset)), "corrected", said)
 
 
-def return_unseen(turn: Turn, alarm: Alarm, time: int, why: str | None = None) -> None:
+def return_unseen(turn: Turn, alarm: Alarm, time: int, why: str) -> None:
     """End an excursion that nobody could see end. It wants an answer even if its batch is over."""
     unanswered = alarm.acknowledged_at is None and alarm.state not in ("shelved", "out_of_service")
     ended = replace(alarm, active=False, returned_at=time)
     action = "returned" if alarm.active else "corrected"
     _save(turn, ended, action, why, state="returned" if unanswered else None)
-
-
-def _is_over(source: Source, moment: Moment) -> bool:
-    batch = moment.batch
-    return batch is not None and batch.ended_at is not None and source.scope == batch_scope(batch)
-
-
-def _return_within_ended_batch(turn: Turn, source: Source, moment: Moment) -> None:
-    """The alarm was suppressed, or closed by the next batch, before this measurement came."""
-    assert moment.batch
-    for alarm in turn.store.records(Alarm, batch=moment.batch.id, source=source.key)[-1:]:
-        if alarm.returned_at is None or alarm.returned_at > moment.time:
-            return_unseen(turn, alarm, moment.time)
 
 
 def _as_found(finding: Finding, moment: Moment) -> dict[str, Any]:

@@ -4,8 +4,8 @@ A correction raises only the alarms that hold now, since the batch was watched a
 During a cut nothing watched, so an excursion that came and went is raised and returned too.
 
 A batch's debt has its `reactor`, the `instruments` that were cut off, and the measurement times
-`since` and `until`. `passed` is the last of those that a trajectory had gone on without, and `due`
-says that the rebuild has yet to begin.
+`since` and `until`. `passed` is the last of those that came after a trajectory had gone on or the
+batch had ended, and `due` says that the rebuild has yet to begin.
 """
 
 import sys
@@ -35,11 +35,12 @@ def note(turn: Turn, batch: Batch, instruments: Iterable[str], time: int, passed
     turn.remember(OWED, name, debt)
 
 
-def is_out_of_turn(turn: Turn, source: Source, time: int) -> bool:
-    """Whether a trajectory's finding is dated by a backlog's row that it had gone on without."""
+def is_out_of_turn(turn: Turn, source: Source, moment: Moment) -> bool:
+    """Whether a finding is from a backlog that a trajectory, or the batch's end, has passed."""
     debt = turn.scope(OWED).get(source.scope)
-    within = debt and debt["due"] and debt["since"] <= time <= debt["passed"]
-    return bool(within) and source.kind in ("tunnel", "deviation")
+    if not (debt and debt["due"] and debt["since"] <= moment.time <= debt["passed"]):
+        return False
+    return source.kind in ("tunnel", "deviation") or not (moment.batch and moment.batch.is_running)
 
 
 def make_up(turn: Turn, source: Source, finding: Finding, onset: Moment, end: int | None) -> None:
