@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import threading
 from contextlib import closing
 
 import pytest
@@ -9,7 +10,7 @@ from asyncua import ua
 from websockets.exceptions import ConnectionClosed
 
 from brothwatch.client import Client, ServiceError, _calls
-from brothwatch.engine import polling
+from brothwatch.engine import duty, polling
 from brothwatch.engine.clock import SECOND, to_datetime
 from brothwatch.store import lease
 from brothwatch_drivers.measurement import Measurement
@@ -32,9 +33,11 @@ from tests.service.test_webhooks import TABLE, ph, receivers, settled, watching 
 
 
 @pytest.fixture
-def standby(tmp_path, quick_leases):
+def standby(tmp_path, quick_leases, monkeypatch):
     """Start a service as `serve --standby` would, with a folder of its own."""
     started = []
+    # A busy machine is no freeze.
+    monkeypatch.setattr(duty, "SIGN_OF_LIFE_S", lease.HELD_S)
 
     def start(database, plant=PLANT):
         folder = tmp_path / str(len(started))
@@ -64,8 +67,18 @@ def modbus_of(service):
     return RawModbus(int(service.faces.urls["Modbus TCP"].rpartition(":")[2]))
 
 
-def depose(holder, line, database):
+def cut_off(holder, line):
+    """Between two renewals: one that is under way would end after the clocks have been moved."""
+    own, parked, silent = holder.engine.store.lease, threading.Event(), threading.Event()
+    fit, own.fit = own.fit, lambda: parked.set() or silent.wait()
+    assert parked.wait(60)
     line.fall_silent()
+    own.fit = fit
+    silent.set()
+
+
+def depose(holder, line, database):
+    cut_off(holder, line)
     pass_for_holder(holder.engine.store.lease, lease.EXPIRED_S)
     pass_for_database(database, lease.EXPIRED_S)
 
@@ -154,7 +167,7 @@ def test_only_the_holder_writes_back_and_sends_webhooks(
         assert not control.attempts["Code"]
         assert not receivers[1].tried
 
-        line.fall_silent()
+        cut_off(first, line)
         pass_for_holder(first.engine.store.lease, lease.HELD_S)
         eventually(lambda: control.held["Quality"] == 0)
         pass_for_holder(first.engine.store.lease, lease.EXPIRED_S)
@@ -263,7 +276,7 @@ def test_thawed_service_reads_nothing_until_the_database_has_answered(line, stan
         engine.duty._looked_at -= lease.EXPIRED_S
         return engine.duty.epoch()
 
-    line.fall_silent()
+    cut_off(service, line)
     assert service.run(freeze()) is None
     eventually(lambda: not engine.reads_instruments)
     line.come_back()
@@ -271,7 +284,7 @@ def test_thawed_service_reads_nothing_until_the_database_has_answered(line, stan
     assert engine.reads_instruments
 
     # One that stalls in an outage would otherwise read nothing for the rest of it.
-    line.fall_silent()
+    cut_off(service, line)
     pass_for_holder(engine.store.lease, lease.EXPIRED_S)
     eventually(lambda: not engine.duty._was_held)
     assert service.run(freeze()) == 1
