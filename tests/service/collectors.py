@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import threading
 from dataclasses import replace
 
 from brothwatch.collector.running import collecting
@@ -10,7 +9,7 @@ from brothwatch.collector.settings import load_collector
 from brothwatch.engine.clock import SECOND, parse_time
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.axis import Axis
-from tests.service.harness import AXIS, PLANT, TOKEN, at, eventually, spectrum
+from tests.service.harness import AXIS, PLANT, TOKEN, LoopThread, at, eventually, spectrum
 from tests.service.relay import Relay
 
 TAGS = Axis.variables(["pH", "temperature"], {"temperature": "degC"})
@@ -28,7 +27,7 @@ def reading(seconds=None, seed=0, **more):
     return Measurement(time, AXIS, spectrum(seed=seed), **more)
 
 
-class ThreadCollector:
+class ThreadCollector(LoopThread):
     """Its clock is the service's plus `skew` seconds. While `cut_off`, connections are refused."""
 
     def __init__(self, service, folder, token=TOKEN, **settings):
@@ -37,16 +36,8 @@ class ThreadCollector:
         self._dead_end = DeadEnd()
         loaded = load_collector(service.plant_file, "lab", [self.relay.url], folder / "lab.spool")
         self.settings = replace(loaded, **settings)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever)
-        self._thread.start()
+        super().__init__()
         self._running = None
-
-    def run(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(120)
-
-    def begin(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
     def start(self):
         def clock():
@@ -72,9 +63,7 @@ class ThreadCollector:
         finally:
             self.relay.close()
             self._dead_end.close()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+            self.end_loop()
         # A connection that was cut in its handshake is a task of the service for a moment.
         eventually(lambda: "_accept_connection" not in str(asyncio.all_tasks(self.service._loop)))
 

@@ -145,18 +145,33 @@ def receive(socket, kind=None):
             return event
 
 
-class ThreadService(Caller):
+class LoopThread:
+    """An event loop in a thread of its own."""
+
+    def __init__(self):
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever)
+        self._thread.start()
+
+    def begin(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def run(self, coroutine):
+        return self.begin(coroutine).result(120)
+
+    def end_loop(self):
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+class ThreadService(Caller, LoopThread):
     def __init__(self, folder, database, plant=PLANT, standby=False):
         self.plant_file, self.database = folder / "plant.toml", database
         self.plant_file.write_text(plant)
         self.now, self._standby = NOON, standby
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever)
-        self._thread.start()
+        super().__init__()
         self._serving = None
-
-    def run(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(120)
 
     def start(self):
         config = replace(load_config(self.plant_file), port=0, database=self.database)
@@ -183,9 +198,7 @@ class ThreadService(Caller):
             assert not left, f"the service left tasks behind: {left}"
         finally:
             self.run(self._loop.shutdown_default_executor())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+            self.end_loop()
 
     def sink(self, instrument):
         """Deliver as if the instrument had a driver."""

@@ -1,16 +1,14 @@
 """The other ends: a Modbus client on a bare socket, and a simulated control system."""
 
-import asyncio
 import socket
 import struct
-import threading
 from collections import Counter
 from typing import NamedTuple
 
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User, UserRole
 
-from tests.service.harness import PLANT
+from tests.service.harness import PLANT, LoopThread
 
 GLUCOSE = "R1.predictions.glucose"
 WITH_MODBUS = PLANT + "[modbus]\nport = 0\n"
@@ -71,7 +69,7 @@ class RawModbus:
         return int.from_bytes(self.registers(0, 1))
 
 
-class ControlSystem:
+class ControlSystem(LoopThread):
     """An OPC UA server that notes each state it passes through, and can refuse writes.
 
     With its own certificate and key, it takes only encrypted channels, and only `USER`.
@@ -88,13 +86,8 @@ class ControlSystem:
     def __init__(self, *identity):
         self._identity = identity
         self.reset()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever)
-        self._thread.start()
-        self._run(self._start())
-
-    def _run(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(120)
+        super().__init__()
+        self.run(self._start())
 
     async def _start(self):
         self._server = server = Server()
@@ -158,9 +151,8 @@ class ControlSystem:
             for client in list(self._server.bserver.clients):
                 client.transport.abort()
 
-        self._run(abort())
+        self.run(abort())
 
     def close(self):
-        self._run(self._server.stop())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        self.run(self._server.stop())
+        self.end_loop()
