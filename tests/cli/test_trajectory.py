@@ -236,3 +236,12 @@ def test_a_mistyped_batch_name_is_pointed_out(folder, tmp_path):
     done = run("trajectory", "check", folder / "model.json", path)
     assert "Only one row has the batch 'nwe'" in done.stderr
     assert "2 batches" in done.stdout
+
+
+def test_dates_that_could_be_either_take_the_order_given(tmp_path):
+    rows = [f"B{b},0{d}/03/2026 10:00Z,{d + b * d % 5 / 9}" for b in range(3) for d in range(1, 7)]
+    (tmp_path / "t.csv").write_text("\n".join(["batch,time,glucose", *rows]))
+    command = ("trajectory", "fit", tmp_path / "t.csv", "-o", tmp_path / "t.json")
+    with pytest.raises(InputError, match="give the date order"):
+        run(*command)
+    assert "6 points from 0 to 120" in run(*command, "--date-order", "day-first").stdout

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from brothwatch.cli import trajectory_options as options
+from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import check_output, check_report, write_atomically
 from brothwatch.cli.output import aligned, results
 from brothwatch_models.errors import InputError
@@ -108,6 +109,7 @@ def predict(
     ] = None,
     start_column: options.StartColumn = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     batches: options.Batches = None,
     exclude: options.Exclude = None,
     as_json: options.AsJson = False,
@@ -122,7 +124,9 @@ def predict(
     from brothwatch_models.advice import Advice
 
     model = options.read_model(model_file, Advice)
-    layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
+    layout = Layout(
+        batch_column, time_column, time_unit, start_column, timezone, batches, exclude, date_order
+    )
     columns = Columns(feed, bolus, assignments("--sample", sample or ()))
     rows = [
         (batch, time, rate, "bad" if rate is None else "good", uptake, volume, limit, why or "")

@@ -37,7 +37,7 @@ def advised_rows(
     model: Advice, path: Path, layout: Layout, columns: Columns
 ) -> list[tuple[str, float | str, Advised]]:
     """The batch, the table's own time and the advice, for each row that has a reading."""
-    table, law = read_table(path), model.law
+    table, law = read_table(path, date_order=layout.date_order), model.law
     if unknown := sorted(set(columns.samples) - set(law.inputs)):
         raise InputError(f"--sample names {quoted(unknown[0])}: use {listed(law.inputs)}")
     if not (columns.feed or columns.bolus):

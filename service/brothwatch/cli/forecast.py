@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from brothwatch.cli import trajectory_options as options
+from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import check_output, check_report, read_limited, write_atomically
 from brothwatch.cli.output import aligned, printable, progress_bar, remark, results
 from brothwatch_models.errors import InputError
@@ -75,6 +76,7 @@ def fit(
     time_column: options.TimeColumn = None,
     time_unit: TimeUnit = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     batches: options.Batches = None,
     exclude: options.Exclude = None,
     report: Report = None,
@@ -93,7 +95,7 @@ def fit(
         check_report(report, [*inputs, output])
     given = assignments("--depleted", depleted or ())
     levels = dict(zip(given, _numbers("--depleted", given.values()), strict=True))
-    layout = (batch_column, time_column, time_unit, None, timezone, batches, exclude)
+    layout = (batch_column, time_column, time_unit, None, timezone, batches, exclude, date_order)
     runs, known = _read(tables, solutions, layout, column, ignore, unit)
     prepared = _network(network, roles, sampling)
     with progress_bar("Fitting") as progress:
@@ -132,6 +134,7 @@ def predict(
     time_column: options.TimeColumn = None,
     time_unit: TimeUnit = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     batches: options.Batches = None,
     exclude: options.Exclude = None,
     report: Report = None,
@@ -147,7 +150,7 @@ def predict(
         check_report(report, [model_file, *tables, *(solutions or ())])
     wished = _numbers("--times", options.names_in(times, "--times") or ())
     model = options.read_model(model_file, Forecast)
-    layout = (batch_column, time_column, time_unit, None, timezone, batches, exclude)
+    layout = (batch_column, time_column, time_unit, None, timezone, batches, exclude, date_order)
     runs, _ = _read(tables, solutions, layout, column, ignore, unit)
     forecaster, entries = Forecaster(model), []
     for run in runs:
@@ -187,10 +190,12 @@ def _read(
     from brothwatch_drivers.formats.names import assignments
 
     columns = Columns(assignments("--column", named or ()), ignore or (), unit)
-    values, compositions = (list(map(read_table, each)) for each in (tables, solutions or []))
+    how = Layout(*layout)
+    values = [read_table(each, date_order=how.date_order) for each in tables]
+    compositions = list(map(read_table, solutions or []))
     check_named([*values, *compositions], columns)
     known = read_solutions(compositions, columns)
-    return read_runs(values, known, Layout(*layout), columns), known
+    return read_runs(values, known, how, columns), known
 
 
 def _network(path: Path | None, roles: Path | None, sampling: bool) -> "Network | None":

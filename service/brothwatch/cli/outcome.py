@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from brothwatch.cli import trajectory_options as options
+from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import check_output, write_atomically
 from brothwatch.cli.output import aligned, printable, progress_bar, remark, results
 from brothwatch_models.errors import InputError
@@ -49,6 +50,7 @@ def fit(
     time_unit: options.TableTimeUnit = None,
     start_column: options.StartColumn = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     batches: options.Batches = None,
     exclude: options.Exclude = None,
     as_json: options.AsJson = False,
@@ -62,7 +64,9 @@ def fit(
 
     check_output(output, inputs=[trajectory_file, table_file, outcomes_file])
     trajectory = options.read_model(trajectory_file, Trajectory)
-    layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
+    layout = Layout(
+        batch_column, time_column, time_unit, start_column, timezone, batches, exclude, date_order
+    )
     table = read_for(trajectory, table_file, layout)
     records = BatchRecords(outcomes_file, batch_column, [batch.id for batch in table.batches])
     names = options.names_in(conditions, "--conditions") or []
@@ -106,6 +110,7 @@ def predict(
     time_unit: options.TableTimeUnit = None,
     start_column: options.StartColumn = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     batches: options.Batches = None,
     exclude: options.Exclude = None,
     as_json: options.AsJson = False,
@@ -120,7 +125,9 @@ def predict(
     if at is not None and math.isnan(at):
         raise InputError("--at is nan: give a batch time")
     model = options.read_model(model_file, Outcome)
-    layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
+    layout = Layout(
+        batch_column, time_column, time_unit, start_column, timezone, batches, exclude, date_order
+    )
     table = read_for(model.trajectory, table_file, layout)
     conditions: Mapping[str, Mapping[str, float]] = {}
     if conditions_file:

@@ -9,6 +9,7 @@ import typer
 from brothwatch.cli import files
 from brothwatch.cli import trajectory_options as options
 from brothwatch.cli.calibrate import read_recipe
+from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import check_output, write_atomically
 from brothwatch.cli.output import progress_bar, remark, results
 from brothwatch_models.errors import InputError
@@ -43,6 +44,7 @@ def fit(
     ] = None,
     start_column: options.StartColumn = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     variables: Annotated[
         str | None,
         typer.Option(metavar="A,B", help="The inputs. By default the spectrum, or all numbers."),
@@ -82,7 +84,9 @@ def fit(
     if report:
         files.check_report(report, others=[table_file, recipe_file, output])
     recipe = read_recipe(recipe_file) if recipe_file else None
-    layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
+    layout = Layout(
+        batch_column, time_column, time_unit, start_column, timezone, batches, exclude, date_order
+    )
     table = read_references(table_file, layout, options.names_in(variables, "--variables"))
     if variables is None:
         table = _without_rare_variables(table)
@@ -119,6 +123,7 @@ def check(
     time_unit: options.TableTimeUnit = None,
     start_column: options.StartColumn = None,
     timezone: options.Timezone = None,
+    date_order: DateOrder = None,
     batches: options.Batches = None,
     exclude: options.Exclude = None,
     k: Annotated[float, typer.Option("--k", metavar="SD", help="Half the tunnel's width.")] = 3.0,
@@ -141,7 +146,9 @@ def check(
     if report:
         files.check_report(report, others=[model_file, table_file])
     model = options.read_model(model_file, Trajectory)
-    layout = Layout(batch_column, time_column, time_unit, start_column, timezone, batches, exclude)
+    layout = Layout(
+        batch_column, time_column, time_unit, start_column, timezone, batches, exclude, date_order
+    )
     table = read_for(model, table_file, layout)
     checked = [check_batch(model, batch, k=k, axis=table.axis) for batch in table.batches]
     drift = judge_drift(model, [(each.batch, each.summary) for each in checked])

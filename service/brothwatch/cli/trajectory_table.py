@@ -17,6 +17,7 @@ from brothwatch_drivers.formats import NoAxisError, Table, read_spectra, read_ta
 from brothwatch_drivers.formats.names import fold, listed, quoted, split_unit
 from brothwatch_drivers.formats.numbers import is_missing, is_number
 from brothwatch_drivers.formats.spectra import as_variables
+from brothwatch_drivers.formats.times import DateOrder
 from brothwatch_models.arrays import FloatArray, IntArray
 from brothwatch_models.axis import Axis
 from brothwatch_models.errors import InputError
@@ -34,6 +35,7 @@ class Layout:
     timezone: str | None
     batches: Sequence[str] | None
     exclude: Sequence[str] | None
+    date_order: DateOrder | None = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,12 @@ def read_references(path: Path, layout: Layout, variables: Sequence[str] | None)
     """The spectra in a table; or else the variables named, or all that hold numbers."""
     if variables is None:
         try:
-            spectra = read_spectra(path)
+            spectra = read_spectra(path, date_order=layout.date_order)
         except NoAxisError:
             pass
         else:
             return cut(spectra.rows, spectra.axis, spectra.values, layout, None)
-    table = read_table(path)
+    table = read_table(path, date_order=layout.date_order)
     keys = [
         key_column(table, "batch", layout.batch_column),
         key_column(table, "time", layout.time_column),
@@ -82,10 +84,10 @@ def read_references(path: Path, layout: Layout, variables: Sequence[str] | None)
 def read_for(model: Trajectory, path: Path, layout: Layout) -> BatchTable:
     """The inputs of a model, with times in its unit. Spectra stay on their own axis."""
     if model.axis.kind == "variables":
-        rows = read_table(path)
+        rows = read_table(path, date_order=layout.date_order)
         found = as_variables(rows, model.axis.names)
     else:
-        found = read_spectra(path)
+        found = read_spectra(path, date_order=layout.date_order)
         rows = found.rows
     if mismatch := model.mismatch(found.axis):
         raise InputError(
