@@ -8,8 +8,8 @@ import typer
 
 from brothwatch.cli.conditions import Report, Seed, as_csv, number, show, write_text
 from brothwatch.cli.files import check_new, check_report, read_limited
+from brothwatch.cli.options import AsJson, names_in
 from brothwatch.cli.output import progress_bar, remark
-from brothwatch.cli.trajectory_options import AsJson, names_in
 from brothwatch_models.errors import InputError
 
 if TYPE_CHECKING:

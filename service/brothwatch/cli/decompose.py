@@ -62,8 +62,8 @@ def decompose(
 ) -> None:
     """Reduce spectra to a few scores, with no references, and write the model file."""
     from brothwatch.cli.decomposition_view import overview
+    from brothwatch.cli.options import print_fitted
     from brothwatch.cli.output import progress_bar
-    from brothwatch.cli.trajectory_options import print_fitted
     from brothwatch_models.decomposition import fitting
     from brothwatch_models.decomposition.methods import method_of
     from brothwatch_models.decomposition.training import steps_of

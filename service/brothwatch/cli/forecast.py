@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from brothwatch.cli import trajectory_options as options
+from brothwatch.cli import options
 from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import check_output, check_report, read_limited, write_atomically
 from brothwatch.cli.output import aligned, printable, progress_bar, remark, results

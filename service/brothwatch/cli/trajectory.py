@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from brothwatch.cli import files
-from brothwatch.cli import trajectory_options as options
+from brothwatch.cli import files, options
 from brothwatch.cli.calibrate import read_recipe
 from brothwatch.cli.connecting import DateOrder
 from brothwatch.cli.files import check_output, write_atomically

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from brothwatch.cli.connecting import LOCAL_URL, DateOrder, Timezone, Token, Url, connected
+from brothwatch.cli.options import names_in
 from brothwatch.cli.output import progress_bar, results
-from brothwatch.cli.trajectory_options import names_in
 
 
 def import_batches(

@@ -1,4 +1,4 @@
-"""The options and the files that the trajectory and outcome commands share."""
+"""The options that many commands share, and reading and announcing a model file."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
