@@ -1,5 +1,6 @@
 """Models that have much of their batch to read, or that turn slow. All batches are simulated."""
 
+import asyncio
 import itertools
 import time
 from functools import cache
@@ -253,6 +254,16 @@ def test_slow_database_moves_no_model(api, monkeypatch):
     monkeypatch.setattr(scoring, "thread_time", lambda: 0)
     assert all(each["trajectory"]["quality"] == "good" for each in feed(api, course(1), range(9)))
     assert "lane" not in api.get(f"/deployments/{deployment['id']}")["settings"]
+
+
+def test_transaction_that_outlasts_the_service_starts_nothing(api):
+    async def tasks_after_waking():
+        api.engine.lanes.wake("behind")
+        await asyncio.sleep(0)
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    api.stop()
+    assert not api.run(tasks_after_waking())
 
 
 def hang_after(monkeypatch, owner, name, calls):

@@ -35,18 +35,22 @@ _START_S = 300
 _ORDER_S, _LARGEST_ORDER = 0.1, 8
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30
 _LONGEST_REST_S, _RETRY_S = 0.5, 1
+_RESUMED = "resumed"
 
 Order = dict[str, Any]
 
 
 class Lanes:
-    """Call `wake` from any thread."""
+    """Call `wake` from any thread. Nothing starts before `resume`.
+
+    So a transaction that outlasts a term as the active service starts no worker.
+    """
 
     def __init__(self, database: str, writer: Writer) -> None:
         self._database, self._writer = database, writer
         self._loop = asyncio.get_running_loop()
         self._lanes: dict[str, _Lane | _Overseer] = {}
-        self._closed = False
+        self._resumed = self._closed = False
 
     def wake(self, model: str) -> None:
         lane = self._lanes.get(model)
@@ -54,7 +58,8 @@ class Lanes:
             self._loop.call_soon_threadsafe(self._wake, model)
 
     def _wake(self, model: str) -> None:
-        if self._closed:
+        self._resumed |= model == _RESUMED
+        if self._closed or not self._resumed or model == _RESUMED:
             return
         if model not in self._lanes or self._lanes[model].task.done():
             self._lanes[model] = (
@@ -82,6 +87,7 @@ def resume(turn: Turn) -> None:
             raise
         except Exception as error:
             log.error("Model %s cannot be read, and its values will be bad: %r", model, error)
+    turn.state.wake(_RESUMED)
     turn.state.wake(BEHIND)
     for deployment in _needing_a_worker(turn):
         turn.state.wake(deployment.model)
