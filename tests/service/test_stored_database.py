@@ -9,8 +9,12 @@ import pytest
 
 from brothwatch.store import Database
 from tests.service.batches import feed, process_alarms
+from tests.service.harness import PLANT, eventually
+from tests.service.histories import recomputed
+from tests.service.lanes import settled
 from tests.service.test_trajectories import UPSET
 from tests.service.test_trend_blocks import forget, pack_all
+from tests.service.test_webhooks import TABLE, receivers  # noqa: F401
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -24,13 +28,17 @@ def holds(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("revision", ["0001", "0005"])
-def test_old_database_gives_its_answers_and_its_batch_runs_on(tmp_path, start, database, revision):
+def restore(revision, tmp_path, database):
     with closing(sqlite3.connect(tmp_path / "old.db")) as old:
         old.executescript((FIXTURES / f"revision-{revision}.sql").read_text(encoding="utf-8"))
     with closing(Database(str(tmp_path / "old.db"))) as old, closing(Database(database)) as own:
         old.copy_into(own, lambda _: None)
         assert own.revision() == revision
+
+
+@pytest.mark.parametrize("revision", ["0001", "0005", "0008"])
+def test_old_database_gives_its_answers_and_its_batch_runs_on(tmp_path, start, database, revision):
+    restore(revision, tmp_path, database)
     service = start(database)
     assert service.get("/audit/verification")["faults"] == []
     answers = json.loads((FIXTURES / f"revision-{revision}.json").read_text(encoding="utf-8"))
@@ -44,5 +52,19 @@ def test_old_database_gives_its_answers_and_its_batch_runs_on(tmp_path, start, d
     assert all(
         each["trajectory"]["quality"] == "good" for each in feed(service, UPSET, range(7, 16))
     )
-    assert [each["active"] for each in process_alarms(service)] == [False, False]
+    assert [each["active"] for each in process_alarms(service, reactor="R1")] == [False, False]
     assert service.push(0)["predictions"]["glucose"]["value"] == pytest.approx(3, abs=0.02)
+
+
+def test_work_that_a_release_left_waiting_is_done(tmp_path, start, sqlite_url, receivers):  # noqa: F811
+    """On R2, a transferred model in the slow lane feeds an advice. A webhook is owed an alarm."""
+    restore("0008", tmp_path, sqlite_url)
+    service = start(sqlite_url, PLANT + TABLE.format("pager", receivers[0].url))
+    settled(service)
+    last = service.items("/batches/fed/results")[-1]
+    assert last["predictions"]["glucose"]["value"] == pytest.approx(3.3, abs=0.02)
+    assert last["advice"]["feed_rate"]["quality"] == "good"
+    assert eventually(lambda: receivers[0].taken)[0]["data"]["alarm"]["kind"] == "high"
+    found = recomputed(sqlite_url)
+    assert found["faults"] == []
+    assert found["not_recomputed"] == {"spectra_deleted": 2, "results_deleted": 2}
