@@ -23,6 +23,7 @@ from brothwatch.spool.items import Reminder, Told, pack
 from brothwatch.spool.pieces import AwayError, BarredError, Piece, RefusedError, Timing
 from brothwatch.spool.sink import ItemSink
 from brothwatch_drivers.supervision import keep_running
+from brothwatch_drivers.waiting import stop
 from brothwatch_models.errors import InputError
 
 
@@ -141,6 +142,4 @@ async def collecting(
         try:
             yield collector
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await stop(*tasks)

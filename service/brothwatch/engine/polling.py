@@ -24,6 +24,7 @@ from brothwatch.spool.sink import ItemSink
 from brothwatch.store import StoreUnavailableError
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_drivers.supervision import keep_running
+from brothwatch_drivers.waiting import stop
 from brothwatch_models.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -60,10 +61,7 @@ class Pollers:
         going = [
             name for name, (old, _) in self._tasks.items() if plant.instruments.get(name) != old
         ]
-        tasks = [self._tasks.pop(name)[1] for name in going]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(*(self._tasks.pop(name)[1] for name in going))
         if self._way and not plant.instruments:
             way, self._way = self._way, None
             await way.forwarder.close()

@@ -20,7 +20,7 @@ from brothwatch.spool.pieces import (
     RefusedError,
     Standing,
 )
-from brothwatch_drivers.waiting import pause
+from brothwatch_drivers.waiting import pause, stop
 
 log = logging.getLogger(__name__)
 
@@ -79,9 +79,7 @@ class Forwarder:
 
     async def close(self) -> None:
         """Stop sending, and leave in the spool what it will take."""
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await stop(*self._tasks)
         if self._unspooled:
             await self._spool_pending()
         await self.spool.close()
