@@ -56,6 +56,7 @@ def test_a_backup_under_load_restores_whole_commits(database, tmp_path, start, m
 
     run("restore", tmp_path / "backup.db", "--database", tmp_path / "new.db")
     assert (tmp_path / "backup.db").read_bytes() == content
+    assert (tmp_path / "new.db").stat().st_mode & 0o077 == 0
     restored = start(str(tmp_path / "new.db"))
     assert answers(restored) == before
     kept = restored.items("/reactors/R2/results")
@@ -111,3 +112,9 @@ def test_sqlite_is_backed_up_before_a_migration_and_only_then(tmp_path, monkeypa
     assert backup.name.startswith("old.revision-0001.")
     with closing(sqlite3.connect(backup)) as kept:
         assert list(kept.iterdump()) == before
+
+
+def test_only_its_owner_can_read_a_new_database(tmp_path):
+    with closing(Store(str(tmp_path / "new.db"))):
+        modes = [(tmp_path / f"new.db{end}").stat().st_mode & 0o777 for end in ("", "-wal", "-shm")]
+    assert modes == [0o600] * 3

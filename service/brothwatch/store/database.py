@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -269,6 +269,12 @@ def _sqlite(url: URL, pragmas: tuple[str, ...]) -> Engine:
     engine = create_engine(
         url, connect_args={"isolation_level": None, "cached_statements": 512}, hide_parameters=True
     )
+
+    @event.listens_for(engine, "do_connect")
+    def create_privately(*_: object) -> None:
+        # Only a new file is opened here: closing one in use would drop SQLite's locks on it.
+        with suppress(OSError):
+            Path(url.database or "").touch(0o600, exist_ok=False)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
