@@ -24,7 +24,7 @@ from tests.service.batches import trajectory_file as tags_trajectory
 from tests.service.harness import AXIS, at, spectrum
 from tests.service.histories import model_files, recomputed
 from tests.service.lanes import settled
-from tests.service.test_advice import HOLD
+from tests.service.test_advice import FEED, HOLD
 from tests.service.test_calibrations_in_batches import (  # noqa: F401
     batch_spectra,
     difference_model,
@@ -160,6 +160,24 @@ def test_trajectory_and_advice_that_join_give_what_they_would_at_once(
     monkeypatch.setattr(slices, "AT_ONCE", 1000)
     api.post("/batches/B1/rescore")
     assert api.items("/batches/B1/results") == results
+
+
+def test_advice_reads_anew_when_a_feed_is_corrected_between_its_slices(api, model, held):
+    advice = api.post("/models/advice", **HOLD)["id"]
+    api.deploy(model)
+    api.post("/batches", id="B1", reactor="R1", started_at=at(-90_000))
+    for step in range(99):
+        api.push(900 * (step - 99), spectrum(3.0, seed=step))
+    typo = api.post("/batches/B1/notes", time=at(-76_000), amount=40, unit="mL", **FEED)
+    api.post("/deployments", model=advice, reactor="R1")
+    assert backlog.is_pending(api.push(0, spectrum(3.0))["advice"])
+    for _ in range(3):
+        api.run(api.engine.writer.run(held.advance))
+    api.http.delete(f"/notes/{typo['id']}").raise_for_status()
+    while api.run(api.engine.writer.run(held.advance)):
+        pass
+    assert api.items("/batches/B1/results")[-1]["advice"]["feed_rate"]["quality"] == "good"
+    assert recomputed(api.database)["faults"] == []
 
 
 def test_scored_again_a_trajectory_waits_for_every_slow_value(api, difference_model, monkeypatch):  # noqa: F811

@@ -1,7 +1,7 @@
 """Models that follow a batch from its start, with a state that outlasts restarts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from brothwatch.engine.alarms.conditions import NORMAL
@@ -102,11 +102,15 @@ class Follower(ABC):
         saved = read_checkpoint(scene.store, self._deployment, self._batch)
         if saved is None:
             # While it reads, another instrument may send an earlier one, which then is the first.
-            key = ("begin", scene.stored.header.id)
+            key = ("begin", scene.stored.header.id, self._basis(scene))
             self._worker = in_slices(scene, key, lambda reader: self._begin(scene, reader))
         else:
             self._time = saved["time"]
             self._worker = self._restore(scene, saved["state"])
+
+    def _basis(self, scene: Scene) -> Hashable:
+        """What `_begin` reads beside measurements. When that changes, it begins again."""
+        return None
 
     def _checkpoint(self) -> dict[str, Any]:
         return {"time": self._time, "state": self._worker.state()}

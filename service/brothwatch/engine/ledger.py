@@ -11,7 +11,7 @@ class Ledger:
     """Told of every note and sample that is saved on its reactor, it never reads the store."""
 
     def __init__(self, batch: Batch, records: list[Note | Sample]) -> None:
-        self.batch = batch
+        self.batch, self.changes = batch, 0
         self._notes: dict[int, Note] = {}
         self._samples: dict[int, Sample] = {}
         # By the feed's density, then by note: what `Feeds` takes.
@@ -21,6 +21,7 @@ class Ledger:
             self.take(record)
 
     def take(self, record: Note | Sample) -> None:
+        self.changes += 1
         if isinstance(record, Sample):
             self._samples.pop(record.id, None)
             if self.batch.holds(record.time) and not record.withdrawn:

@@ -1,6 +1,6 @@
 """Feed advice: a rate from each measurement whose values are `good`, and none from any other."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -115,6 +115,10 @@ class AdviceFollower(Follower):
                     self._advise(ledger, advisor, row)
             yield
         return advisor
+
+    def _basis(self, scene: Scene) -> Hashable:
+        ledger = self._ledger(scene)
+        return ledger, ledger.changes
 
     def _handed_over(self, scene: Scene) -> Mapping[str, Any]:
         """The checkpoint of the last advice that read the same values in this batch, if any."""
