@@ -153,7 +153,7 @@ class _Batches:
         return [self._shown[key] for key in keys]
 
     def check_apart(self, references: Table, draws: Sequence[int | None]) -> None:
-        """Spectra that name no vessel cannot go with samples of several that ran together."""
+        """Spectra that name no reactor cannot go with samples of several that ran together."""
         if any(self._roles.values()):
             return
         for names in (_batches_in(references), texts_of(references, "reactor")):

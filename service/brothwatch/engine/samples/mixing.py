@@ -1,4 +1,4 @@
-"""Noticing that rows which name no vessel cannot all be from the one that they were given to."""
+"""Noticing that rows which name no reactor cannot all be from the one that they were given to."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -33,8 +33,8 @@ def check_one_broth(draws: Sequence[tuple[int, Draw]], feeds: Sequence[Feed]) ->
                 and not any(early <= feed.end and feed.start <= late for feed in feeds)
             ):
                 raise InputError(
-                    f"the file seems to mix vessels, as {quoted(one)} and {quoted(other)} are "
+                    f"the file seems to mix reactors, as {quoted(one)} and {quoted(other)} are "
                     f"{duration(late - early)} apart with {name} at {first:g} and {second:g}: read "
-                    "only one vessel's ids, or give each row its batch, or enter the feed that "
+                    "only one reactor's ids, or give each row its batch, or enter the feed that "
                     "came between them"
                 )

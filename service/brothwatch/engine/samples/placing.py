@@ -44,7 +44,7 @@ class Placer:
         self._reactor = self._batch.reactor if self._batch else reactor
         if reactor not in (None, self._reactor):
             raise InputError(f"batch {batch!r} is not on {reactor!r}: give only one of the two")
-        # An analyser may have a name of its own for the one vessel that the file is about.
+        # An analyser may have a name of its own for the one reactor that the file is about.
         self._is_about_one = all(
             len({fold(name) for name in names if name}) < 2
             for names in ([each.batch for each in draws], [each.reactor for each in draws])
