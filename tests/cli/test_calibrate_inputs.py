@@ -86,7 +86,7 @@ def test_the_date_order_settles_which_spectrum_is_a_batchs_first(fitted, tmp_pat
     fitted(recipe, date_order="day-first")
     for order, first in (("day-first", 11), ("month-first", 0)):
         capsys.readouterr()
-        predict(tmp_path / "m.json", tmp_path / "s.csv", order)
+        predict(tmp_path / "m.json", tmp_path / "s.csv", date_order=order)
         assert f"first on line {first + 2}: baseline incomplete" in capsys.readouterr().err
 
 

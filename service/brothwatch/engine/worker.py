@@ -6,7 +6,7 @@ It reads one JSON object from standard input, and writes JSON lines: `progress` 
 
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import orjson
@@ -100,4 +100,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # A terminal sends Ctrl-C to the service's children too, and a killed service hears no answer.
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        main()
