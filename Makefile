@@ -7,9 +7,10 @@ NODE_CLIENT := tests/opcua/node
 demo: .venv/.run
 	$(BIN)/brothwatch demo
 
+# Tests often wait for a service or a browser, so three workers keep two cores busy.
 test: lint $(if $(shell command -v npm),$(NODE_CLIENT)/node_modules)
 	$(BIN)/python -m compileall -q service drivers models migrations
-	OMP_NUM_THREADS=1 tests/with-postgres $(BIN)/pytest -n 2 --dist worksteal -q
+	OMP_NUM_THREADS=1 tests/with-postgres $(BIN)/pytest -n 3 --dist worksteal -q
 
 # Types are checked as for Windows, so that whatever needs POSIX is an error.
 lint: .venv/.dev
