@@ -4,6 +4,7 @@ import asyncio
 import gc
 import random
 import struct
+import weakref
 from collections import Counter
 from urllib.parse import urlsplit
 
@@ -220,7 +221,9 @@ async def test_a_thousand_connections_leave_nothing_behind(serve, monkeypatch):
             await visit(number)
         await until(lambda: not opcua.channels)
         gc.collect()
-        return Counter(type(each).__name__ for each in gc.get_objects())
+        # Each SQLite connection keeps references to up to 200 cursors that are gone.
+        kept = (e for e in gc.get_objects() if type(e) is not weakref.ref or e() is not None)
+        return Counter(type(each).__name__ for each in kept)
 
     before = await census(50)
     grown = await census(1000) - before
