@@ -4,7 +4,7 @@ The service notes its clock every hour. A step of more than a day between two no
 whether the service was off or the clock was set, and nothing grows older during one.
 """
 
-from brothwatch.engine.retention.wishes import DAY
+from brothwatch.engine.clock import DAY
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
 

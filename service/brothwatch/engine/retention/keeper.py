@@ -10,13 +10,13 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from brothwatch.engine.clock import HOUR, to_text
+from brothwatch.engine.clock import DAY, HOUR, to_text
 from brothwatch.engine.deleted import digest_of
 from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.retention import ageing, choosing
 from brothwatch.engine.retention.ageing import SCOPE
 from brothwatch.engine.retention.choosing import Guard, Part
-from brothwatch.engine.retention.wishes import DAY, LEAST_AGE, Rule, Wish, parse_age
+from brothwatch.engine.retention.wishes import LEAST_AGE, Rule, Wish, parse_age
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot, deleting
 from brothwatch.store.bookkeeping import Deletion

@@ -6,11 +6,10 @@ from typing import Annotated, NamedTuple, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StrictBool
 
-from brothwatch.engine.clock import HOUR
+from brothwatch.engine.clock import DAY
 from brothwatch.store.records import Deletable
 from brothwatch_models.errors import InputError
 
-DAY = 24 * HOUR
 LEAST_AGE = 7 * DAY
 
 # A year is never shorter than the calendar's. Months are left out: `m` could be minutes.

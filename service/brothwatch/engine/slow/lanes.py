@@ -25,6 +25,7 @@ from brothwatch.engine.state import Turn
 from brothwatch.engine.writer import Writer
 from brothwatch.store import StoreFailure, StoreUnavailableError
 from brothwatch.store.records import Deployment
+from brothwatch_drivers.waiting import stop
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +73,7 @@ class Lanes:
     async def close(self) -> None:
         """Work under way is lost, and done again after the next start."""
         self._closed = True
-        tasks = [each.task for each in self._lanes.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(*(each.task for each in self._lanes.values()))
 
 
 def resume(turn: Turn) -> None:
