@@ -13,9 +13,12 @@ settings.load_profile("quick")
 DATA = Path(os.environ.get("BROTHWATCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+def pytest_configure():
+    """As the commands do: searching the libraries for garbage is half of their loading."""
+    gc.set_threshold(20_000)
+
+
 def pytest_collection_finish():
-    """As `serve` does. Searching every imported library for garbage took a fifth of the time."""
-    gc.collect()
     gc.freeze()
 
 

@@ -15,7 +15,7 @@ expect.set_options(timeout=60_000)
 def browser():
     chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 import os
 import uuid
+from contextlib import contextmanager
 
 import pytest
-from sqlalchemy import create_engine, make_url
+from sqlalchemy import NullPool, create_engine, make_url
 
-from brothwatch.store import lease
+from brothwatch.store import copying, lease
 from tests.service.harness import PLANT, ThreadService, model_file
 from tests.service.leases import DatabaseLine
 
@@ -22,13 +23,37 @@ def postgres():
     engine.dispose()
 
 
+@contextmanager
+def _new_database(postgres, template="template1"):
+    name = f"test_{uuid.uuid4().hex}"
+    postgres.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {template}")
+    yield postgres.engine.url.set(database=name)
+    postgres.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def _as_users_write_it(url):
+    return url.set(drivername="postgresql").render_as_string(hide_password=False)
+
+
 @pytest.fixture
 def postgres_url(postgres):
-    name = f"test_{uuid.uuid4().hex}"
-    postgres.exec_driver_sql(f"CREATE DATABASE {name}")
-    url = postgres.engine.url.set(drivername="postgresql", database=name)
-    yield url.render_as_string(hide_password=False)
-    postgres.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    with _new_database(postgres) as url:
+        yield _as_users_write_it(url)
+
+
+@pytest.fixture(scope="session")
+def migrated_template(postgres):
+    with _new_database(postgres) as url:
+        with create_engine(url, poolclass=NullPool).begin() as connection:
+            copying.upgrade(connection)
+        yield url.database
+
+
+@pytest.fixture
+def migrated_url(postgres, migrated_template):
+    """A PostgreSQL database with the tables and no rows. Migrating takes longer than most tests."""
+    with _new_database(postgres, migrated_template) as url:
+        yield _as_users_write_it(url)
 
 
 @pytest.fixture
@@ -61,6 +86,11 @@ def sqlite_url(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request):
+    return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "migrated_url")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def empty_database(request):
     return request.getfixturevalue(f"{request.param}_url")
 
 

@@ -36,7 +36,7 @@ class Troubles:
         return (self._folder / f"{deployment['id']}.held").exists()
 
 
-def _work_with_troubles():
+def main():
     from brothwatch.engine.slow import worker
     from brothwatch.store import StoreUnavailableError
 
@@ -60,7 +60,3 @@ def _work_with_troubles():
 
     worker.Bench.answer = troubled
     worker.main()
-
-
-if __name__ == "__main__":
-    _work_with_troubles()

@@ -11,8 +11,8 @@ from brothwatch_models.errors import InputError
 from tests.service.harness import at, eventually, receive, spectrum
 
 
-def test_migrations_build_the_schema(database):
-    with closing(Store(database)) as store, store.read() as snapshot:
+def test_migrations_build_the_schema(empty_database):
+    with closing(Store(empty_database)) as store, store.read() as snapshot:
         context = MigrationContext.configure(
             snapshot._connection,
             opts={"include_name": lambda name, *_: name not in ("lease", "mailbox")},

@@ -37,9 +37,11 @@ def restore(revision, tmp_path, database):
 
 
 @pytest.mark.parametrize("revision", ["0001", "0005", "0008"])
-def test_old_database_gives_its_answers_and_its_batch_runs_on(tmp_path, start, database, revision):
-    restore(revision, tmp_path, database)
-    service = start(database)
+def test_old_database_gives_its_answers_and_its_batch_runs_on(
+    tmp_path, start, empty_database, revision
+):
+    restore(revision, tmp_path, empty_database)
+    service = start(empty_database)
     assert service.get("/audit/verification")["faults"] == []
     answers = json.loads((FIXTURES / f"revision-{revision}.json").read_text(encoding="utf-8"))
     assert [call for call in answers if not holds(service.call("GET", call), answers[call])] == []

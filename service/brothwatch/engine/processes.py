@@ -24,10 +24,10 @@ else:
 async def worker_process(
     module: str, folder: Path | None = None
 ) -> AsyncIterator[tuple[asyncio.StreamWriter, asyncio.StreamReader]]:
-    """The standard input and output of a module's process, which ends with the block."""
+    """The pipes of a process that runs a module's `main`, and ends with the block."""
     pipe = asyncio.subprocess.PIPE
     worker = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", module),
+        *(sys.executable, "-P", "-m", "brothwatch.engine.child", module),
         stdin=pipe,
         stdout=pipe,
         cwd=folder,

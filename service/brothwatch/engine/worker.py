@@ -6,7 +6,7 @@ It reads one JSON object from standard input, and writes JSON lines: `progress` 
 
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 import orjson
@@ -97,9 +97,3 @@ def main() -> None:
     else:
         _tell(size=len(content))
         sys.stdout.buffer.write(content)
-
-
-if __name__ == "__main__":
-    # A terminal sends Ctrl-C to the service's children too, and a killed service hears no answer.
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        main()

@@ -56,7 +56,3 @@ def main() -> None:
         _tell(error=str(error))
     else:
         _tell(report=report, progress=1)
-
-
-if __name__ == "__main__":
-    main()

@@ -113,9 +113,3 @@ def main() -> None:
                     line = Answer(repr(error)).to_line()
                 faulthandler.cancel_dump_traceback_later()
                 tell(line)
-
-
-if __name__ == "__main__":
-    # A terminal sends Ctrl-C to the service's children too, and a killed service hears no answer.
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        main()
