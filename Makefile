@@ -2,15 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_CLIENT := tests/opcua/node
 
-.PHONY: demo test lint benchmarks faults constraints
+.PHONY: demo test pytest lint benchmarks faults constraints
 
 demo: .venv/.run
 	$(BIN)/brothwatch demo
 
-# Tests often wait for a service or a browser, so three workers keep two cores busy.
-test: lint $(if $(shell command -v npm),$(NODE_CLIENT)/node_modules)
+test: lint pytest
+
+# Tests often wait for a service or a browser, so four workers keep two cores busy.
+pytest: .venv/.dev $(if $(shell command -v npm),$(NODE_CLIENT)/node_modules)
 	$(BIN)/python -m compileall -q service drivers models migrations
-	OMP_NUM_THREADS=1 tests/with-postgres $(BIN)/pytest -n 3 --dist worksteal -q
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+		tests/with-postgres $(BIN)/pytest -n 4 --dist worksteal -q
 
 # Types are checked as for Windows, so that whatever needs POSIX is an error.
 lint: .venv/.dev

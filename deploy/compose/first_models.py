@@ -28,7 +28,8 @@ with (
         if instrument not in deployed:
             tables = f"{culture}/spectra.csv {culture}/references.csv"
             brothwatch(f"simulate history {culture} --culture {culture}")
-            brothwatch(f"calibrate {tables} --recipe {culture}/recipe.toml {targets} -o model.json")
+            options = f"--recipe {culture}/recipe.toml --budget 3 -o model.json"
+            brothwatch(f"calibrate {tables} {targets} {options}")
             client.deploy(client.upload_model("model.json"), instrument)
     if "raman-1" not in deployed:
         limit = {"low": 1.0, "deadband": 0.3, "response": "Check the feed pump and its line."}

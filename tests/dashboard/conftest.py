@@ -1,11 +1,10 @@
 """One Chromium for all the browser tests."""
 
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.browsing import Visitor
+from tests.dashboard.chromium import chromium
 from tests.service.conftest import api, model, sqlite_url, start  # noqa: F401
 
 expect.set_options(timeout=60_000)
@@ -13,9 +12,8 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="package")
 def browser():
-    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=chromium(), args=["--disable-gpu"])
 
 
 @pytest.fixture

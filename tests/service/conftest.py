@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
 from brothwatch.store import copying, lease
+from tests.service.databases import BOTH, migrated_file
 from tests.service.harness import PLANT, ThreadService, model_file
 from tests.service.leases import DatabaseLine
 
@@ -81,17 +82,20 @@ def quick_leases(monkeypatch):
 
 @pytest.fixture
 def sqlite_url(tmp_path):
+    (tmp_path / "test.db").write_bytes(migrated_file())
     return f"sqlite:///{tmp_path / 'test.db'}"
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=BOTH)
 def database(request):
     return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "migrated_url")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def empty_database(request):
-    return request.getfixturevalue(f"{request.param}_url")
+@pytest.fixture(params=BOTH)
+def empty_database(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'test.db'}"
+    return request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture

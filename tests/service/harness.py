@@ -23,6 +23,7 @@ from brothwatch_models.calibration import calibrate
 from brothwatch_models.model_file import dump_model
 from brothwatch_models.recipe import parse_recipe
 
+_TRUST = httpx.create_ssl_context()
 TOKEN = "token-of-the-tests"
 NOON = to_micros(parse_time("2026-03-02T12:00:00Z"))
 AXIS = Axis.line(np.arange(400, 520), "cm-1")
@@ -88,7 +89,9 @@ class Caller:
     def _connect(self, url):
         self.url = url
         headers = {"Authorization": f"Bearer {TOKEN}"}
-        self.http = httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=120)
+        self.http = httpx.Client(
+            base_url=f"{url}/api/v1", headers=headers, timeout=120, verify=_TRUST
+        )
 
     def call(self, method, path, body=None, **options):
         response = self.http.request(method, path, json=body, **options)
@@ -134,6 +137,7 @@ class Caller:
 
     def stream(self, query="", **options):
         options.setdefault("additional_headers", {"Authorization": f"Bearer {TOKEN}"})
+        options.setdefault("close_timeout", 1)  # the closing frame may be behind unread events
         return connect(f"ws{self.url[4:]}/api/v1/stream?{query}", **options)
 
 

@@ -21,6 +21,7 @@ from tests.service import test_decompositions as phases
 from tests.service import test_regression_kinds as kinds
 from tests.service.batches import HOURS, NAMES, START, begin, course, feed, process_alarms
 from tests.service.batches import trajectory_file as tags_trajectory
+from tests.service.databases import costly_on
 from tests.service.harness import AXIS, at, spectrum
 from tests.service.histories import model_files, recomputed
 from tests.service.lanes import settled
@@ -237,6 +238,7 @@ def test_model_that_turns_slow_late_and_only_at_times_is_moved(api, model, monke
     assert api.get(f"/deployments/{deployment['id']}")["settings"]["lane"] == "slow"
 
 
+@costly_on("sqlite")
 def test_followers_that_turn_slow_go_on_in_workers_as_they_would_have(service, monkeypatch):
     values = course(100, upset=range(9, 16))
     for lane in (None, "fast"):

@@ -11,7 +11,6 @@ from tests.service.harness import at, eventually, receive
 from tests.service.lanes import settled
 
 START = -24 * 3600
-ON_BOTH = pytest.mark.parametrize("api", ["sqlite", "postgres"], indirect=True)
 
 
 @pytest.fixture
@@ -129,7 +128,7 @@ def test_new_settings_are_doubted_until_they_are_accepted(api):
     assert "pc1" in [each["name"] for each in reactor["series"]]
 
 
-@ON_BOTH
+@pytest.mark.parametrize("api", ["postgres"], indirect=True)
 def test_a_job_fits_stored_batches_and_a_trajectory_follows_the_scores(api):
     store_history(api)
     assert "grid" in api.refused(

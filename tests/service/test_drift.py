@@ -10,6 +10,7 @@ from brothwatch_models.model_file import dump_model, load_model
 from brothwatch_models.preprocessing import SNV, Regions, Savgol
 from brothwatch_models.trajectory import BatchData, check_batch, fit_trajectory, judge_drift
 from tests.service.batches import HOURS, begin, course, feed, trajectory_file
+from tests.service.databases import costly_on
 from tests.service.harness import AXIS, at, spectrum
 
 DAY = 86_400
@@ -33,6 +34,7 @@ def values_of(drift):
     return [point["values"] for point in drift["points"]]
 
 
+@costly_on("sqlite")
 def test_drift_is_told_once_and_its_refit_ends_it(service):
     deployment = service.deploy(trajectory_file(), "tags-1")["id"]
     route, states = f"/deployments/{deployment}/drift", []

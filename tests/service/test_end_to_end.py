@@ -13,6 +13,7 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from tests.service.databases import costly_on
 from tests.service.harness import PLANT, Process, at, eventually, receive, spectrum
 
 
@@ -26,7 +27,7 @@ def test_real_fermentation_over_opc_ua_equals_predict(data, brothwatch, tmp_path
     folder, model = data / "mir-ethanol-fermentation", tmp_path / "model.json"
     online = folder / "fermentation_spectra.csv"
     training = (folder / "train_spectra.csv", folder / "train_hplc.csv")
-    brothwatch("calibrate", *training, "--target", "glucose", "-o", model)
+    brothwatch("calibrate", *training, "--target", "glucose", "--budget", 2, "-o", model)
     expected = list(csv.DictReader(io.StringIO(brothwatch("predict", model, online).stdout)))
 
     # The model is deployed before the driver runs, so that it sees the first spectrum.
@@ -66,6 +67,7 @@ def test_skipped_counter_over_opc_ua_is_a_gap(start, sqlite_url):
     assert service.get("/instruments/simulated-1")["quality"] != "good"
 
 
+@costly_on("sqlite")
 def test_kill_9_loses_nothing_that_was_answered(database, plant_file, model):
     command = ("serve", "--config", plant_file, "--database", database, "--port", 0)
     answered, unanswered, heard, numbers = [], [], [], itertools.count()

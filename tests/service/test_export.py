@@ -21,6 +21,7 @@ from brothwatch_drivers.formats import read_spectra
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.axis import Axis
 from tests.service.batches import begin
+from tests.service.databases import costly_on
 from tests.service.harness import AXIS, NOON, PLANT, ThreadService, at, spectrum
 from tests.service.test_import import measurements, run, succeed
 
@@ -142,6 +143,7 @@ def empty(tmp_path):
         yield service.start()
 
 
+@costly_on("postgres")
 def test_export_and_import_reproduce_every_stored_value(service, empty, tmp_path):
     rounds, stored = count(), []
 

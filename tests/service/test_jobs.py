@@ -7,6 +7,7 @@ import pytest
 from brothwatch_models.model_file import load_model
 from brothwatch_models.trajectory import BatchData
 from tests.service.batches import HOURS, START, begin, course, feed, trajectory_file
+from tests.service.databases import costly_on
 from tests.service.harness import at, eventually, spectrum
 
 
@@ -26,6 +27,7 @@ def store_history(service, count=20):
         feed(service, values, start=start)
 
 
+@costly_on("postgres")
 def test_trajectory_and_outcome_from_stored_batches(service):
     store_history(service)
     begin(service, "poor", START - 86_400, ended_at=at(START - 3600), good=False)

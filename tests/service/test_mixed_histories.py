@@ -11,6 +11,7 @@ import pytest
 
 from brothwatch.engine import packing, rebuilding, slices
 from brothwatch.engine.slow import catching_up, lanes
+from tests.service.databases import costly_on
 from tests.service.histories import Days, model_files, recomputed
 from tests.service.lanes import settled
 from tests.service.test_retention import DAY, prune
@@ -21,6 +22,7 @@ SEEDS = range(*map(int, os.environ.get("BROTHWATCH_TEST_MIXED", "1").split("-"))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@costly_on("postgres")
 def test_all_that_is_served_follows_from_what_is_stored(
     seed, service, tmp_path, monkeypatch, caplog
 ):

@@ -2,13 +2,12 @@
 
 import os
 import re
-import shutil
 import subprocess
 
 import jsonschema
-import pytest
 
 from brothwatch_models.model_file import dump_model
+from tests.dashboard.chromium import chromium
 from tests.models.yeast_batches import fitted
 from tests.service.batches import begin, course, feed, trajectory_file
 from tests.service.harness import at
@@ -67,10 +66,9 @@ def test_docs_page_renders_from_the_service_alone(api, tmp_path):
     assert "//" not in " ".join(
         re.findall(r'(?:src|href)="([^"]+)"', api.http.get(f"{api.url}/docs").text)
     )
-    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --virtual-time-budget=15000 --dump-dom"
     flags += " --no-sandbox" if os.geteuid() == 0 else ""
-    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path}/profile", f"{api.url}/docs"]
+    command = [chromium(), *flags.split(), f"--user-data-dir={tmp_path}/own", f"{api.url}/docs"]
     page = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert 'data-path="/api/v1/instruments/{id}/measurements"' in page

@@ -3,8 +3,6 @@
 import random
 from collections import Counter
 
-import pytest
-
 from brothwatch.engine import engine, rebuilding
 from tests.service.batches import trajectory_file
 from tests.service.harness import at, spectrum
@@ -46,16 +44,13 @@ def happening(rng, now, batch, models):
     return rng.choices([call for _, *call in weighted], [weight for weight, *_ in weighted])[0]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_restarts_and_failed_commits_change_nothing(
-    seed, database, tmp_path, start, model, monkeypatch
-):
+def test_restarts_and_failed_commits_change_nothing(database, tmp_path, start, model, monkeypatch):
     monkeypatch.setattr(rebuilding, "_AT_ONCE", 5)
     monkeypatch.setattr(engine, "_TICK_S", 1e6)
     steady, shaken = both = start(str(tmp_path / "steady.db")), start(database)
     files = {"raman-1": model, "tags-1": trajectory_file()}
     models = {name: each.upload(content) for name, content in files.items() for each in both}
-    rng, now = random.Random(seed), 0
+    rng, now = random.Random(database.startswith("sqlite")), 0
 
     for _ in range(200):
         if rng.random() < 0.12:

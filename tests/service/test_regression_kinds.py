@@ -15,6 +15,7 @@ from tests.regression.cultures import (
     scored,
     values,
 )
+from tests.service.databases import costly_on
 from tests.service.harness import at
 from tests.service.sampled import HOUR, job, start_of
 
@@ -68,6 +69,7 @@ def test_values_are_the_same_live_offline_after_saving_and_across_a_restart(star
         assert found == pytest.approx(values(offline), nan_ok=True, rel=1e-4)
 
 
+@costly_on("sqlite")
 def test_the_job_fits_with_stored_times_and_with_the_samples_weights(start, database):
     service = start(database, PLANT)
     for number in range(4):

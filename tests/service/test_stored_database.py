@@ -58,8 +58,9 @@ def test_old_database_gives_its_answers_and_its_batch_runs_on(
     assert service.push(0)["predictions"]["glucose"]["value"] == pytest.approx(3, abs=0.02)
 
 
-def test_work_that_a_release_left_waiting_is_done(tmp_path, start, sqlite_url, receivers):  # noqa: F811
+def test_work_that_a_release_left_waiting_is_done(tmp_path, start, receivers):  # noqa: F811
     """On R2, a transferred model in the slow lane feeds an advice. A webhook is owed an alarm."""
+    sqlite_url = f"sqlite:///{tmp_path / 'restored.db'}"
     restore("0008", tmp_path, sqlite_url)
     service = start(sqlite_url, PLANT + TABLE.format("pager", receivers[0].url))
     settled(service)

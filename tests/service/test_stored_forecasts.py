@@ -6,6 +6,7 @@ from brothwatch_models.model_file import dump_model
 from brothwatch_models.process.nutrients import Forecaster, fit_forecast
 from tests.nutrients.cultures import run_of
 from tests.nutrients.stored import enter, enter_finished
+from tests.service.databases import costly_on
 from tests.service.harness import at
 from tests.service.lanes import settled
 
@@ -15,6 +16,7 @@ def leucine(service):
     return service.get("/reactors/R1/latest")["forecasts"]["leucine"]
 
 
+@costly_on("postgres")
 def test_stored_batches_give_the_offline_model_and_forecast(service):
     enter_finished(service, 3)
     job = service.post("/jobs/forecast?wait=true", batches=["B2", "B0", "B1"])

@@ -26,6 +26,7 @@ from tests.service.batches import (
     process_alarms,
     trajectory_file,
 )
+from tests.service.databases import costly_on
 from tests.service.harness import PLANT, Process, at, spectrum
 
 UPSET = course(100, upset=range(5, 9))
@@ -272,6 +273,7 @@ def test_failed_probe_and_failed_process_are_different_alarms(
         assert "instrument_fault" not in kinds
 
 
+@costly_on("postgres")
 def test_blog_batch_alarms_as_the_check_does_with_a_kill_9(data, database, brothwatch, tmp_path):
     table, model = data / "batch-blog-antibody" / "long.csv", tmp_path / "model.json"
     names = ["acetate_mM", "glucose_g_L", "mg_mM", "nh3_mM", "phosphate_mM"]

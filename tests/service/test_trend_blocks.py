@@ -155,15 +155,17 @@ def test_an_instrument_that_moves_takes_no_results_along(api):
     assert found == [[-9, -7], [-8], [-9, -8, -7]]
 
 
-def test_blocks_survive_a_copy_and_an_emptied_table_fills_by_itself(start, database, tmp_path):
+def test_blocks_survive_a_copy_and_an_emptied_table_fills_by_itself(
+    start, empty_database, tmp_path
+):
     first = start(f"sqlite:///{tmp_path / 'first.db'}")
     begin(first)
     push_many(first, range(-30, 0))
     pack_all(first)
     before = stored_blocks(first)
-    with closing(Database(database)) as target:
+    with closing(Database(empty_database)) as target:
         first.engine.store.copy_into(target, lambda _: None)
-    copy = start(database)
+    copy = start(empty_database)
     assert stored_blocks(copy) == before
     assert_exact(copy)
     emptied = schema.trend_blocks.delete().returning(schema.trend_blocks.c.size)

@@ -16,6 +16,7 @@ from brothwatch_models.model_file import dump_model
 from tests.nutrients.cultures import fitted
 from tests.nutrients.stored import enter
 from tests.service.batches import begin, course, feed, trajectory_file
+from tests.service.databases import costly_on
 from tests.service.harness import ThreadService, at, model_file, spectrum
 from tests.service.histories import Days, model_files, recomputed
 from tests.service.lanes import settled
@@ -39,6 +40,7 @@ def verify(database, *options):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BROTHWATCH_TEST_HISTORIES", "1"))))
+@costly_on("sqlite")
 def test_an_honest_history_is_verified(seed, service, monkeypatch):
     monkeypatch.setattr(rebuilding, "_AT_ONCE", 7)
     Days(service, 2 * seed + service.database.startswith("sqlite")).live(200)

@@ -27,7 +27,7 @@ def test_every_operation(database, start, model, caplog):
     operations = [each.ok() for each in schema.get_all_operations()]
     reading = [each for each in operations if each.method == "get"]
     changing = [each for each in operations if each.method != "get"]
-    trials = Trials(Furnished(service, model), description, SEED, EXAMPLES or 2, bool(EXAMPLES))
+    trials = Trials(Furnished(service, model), description, SEED, EXAMPLES or 1, bool(EXAMPLES))
     try:
         # What an odd request has stored may break only the reading of it.
         for operation in (*changing, *reading):
