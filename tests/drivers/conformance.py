@@ -23,7 +23,6 @@ from brothwatch.engine.plant import Instrument, Plant, Reactor
 from brothwatch.server import serving
 from brothwatch_drivers.driver import InstrumentSetup, create_driver
 from tests.drivers.support import running, until
-from tests.service.databases import migrated_file
 
 ZONE = ZoneInfo("Europe/Berlin")
 TOKEN = "token-of-the-tests"
@@ -107,8 +106,6 @@ class Served:
             poller = create_driver(rig.driver, setup)
             instruments.append(Instrument(setup.id, "R1", setup.axis, rig.driver, poller))
         plant = Plant((Reactor("R1", tuple(instruments)),))
-        if not (folder / "test.db").exists():
-            (folder / "test.db").write_bytes(migrated_file())
         config = replace(load_config(None), plant=plant, port=0, database=str(folder / "test.db"))
         async with (
             serving(config, TOKEN, lambda: to_micros(self.now)) as service,
