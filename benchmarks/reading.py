@@ -7,7 +7,8 @@ about a minute. `long_history.py` says what they hold.
 
 The service is a process, started several times. Start-up is the time to a 200 from `/healthz`.
 Each route is read at once after it, and again after new results on every reactor. Times are over
-HTTP, until the answer's last byte, with the database's files in the operating system's cache.
+HTTP, until the answer's last byte. An earlier process has read the same, which brings it from the
+disk into the operating system's cache; those times are given too.
 """
 
 import time
@@ -84,6 +85,14 @@ def push(http, reactor):
 
 
 def read_after_starts(times, folder, url):
+    # A process of its own, so that only the operating system and PostgreSQL remember.
+    with service(folder, url) as (process, http):
+        for number in (*range(STARTS), 9):
+            for name, path in ROUTES.items():
+                if "{}" in path or not number:
+                    times.take(
+                        f"{name}: perhaps from disk", process, get, http, path.format(number)
+                    )
     for start in range(STARTS):
         began = time.perf_counter()
         with service(folder, url) as (process, http):

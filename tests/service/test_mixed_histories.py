@@ -31,6 +31,7 @@ def test_all_that_is_served_follows_from_what_is_stored(
     monkeypatch.setattr(slices, "_PAGE", 3)
     monkeypatch.setattr(packing, "RESULTS_A_BLOCK", 6)
     monkeypatch.setattr("brothwatch.engine.columns._HANDFUL", 0)
+    monkeypatch.setattr("brothwatch.engine.series.SHORT", 8)
     seed = 2 * seed + service.database.startswith("sqlite")
     rng = random.Random(seed)
     days = Days(service, seed, rng.sample([*model_files()], seed // 2 % 3))

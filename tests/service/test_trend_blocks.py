@@ -11,7 +11,7 @@ from brothwatch.api import bundle
 from brothwatch.engine import packing
 from brothwatch.engine.clock import parse_time
 from brothwatch.engine.columns import Columns
-from brothwatch.engine.series import SeriesName, joined, pack, unpack
+from brothwatch.engine.series import SeriesName, joined, pack, size_of, unpack
 from brothwatch.store import blocks, deleting, schema
 from brothwatch.store.database import Database
 from brothwatch.store.records import Span
@@ -27,6 +27,7 @@ from tests.service.test_trends import assert_exact
 def small_blocks(monkeypatch):
     monkeypatch.setattr(packing, "RESULTS_A_BLOCK", 6)
     monkeypatch.setattr("brothwatch.engine.columns._HANDFUL", 0)
+    monkeypatch.setattr("brothwatch.engine.series.SHORT", 8)
 
 
 def pack_all(service):
@@ -206,7 +207,21 @@ def test_packing_changes_no_bit():
         rows[0] = np.arange(length)
         series[SeriesName(f'"µ\0{number}', "variables", None, "g/L")] = rows
     back = joined(unpack(pack(series)))
-    assert [(n, e.tobytes()) for n, e in back.items()] == [
+    assert [(n, np.array(e).tobytes()) for n, e in back.items()] == [
         (n, e.tobytes()) for n, e in series.items()
     ]
     assert unpack(pack({})) == []
+
+
+def test_long_series_share_their_equal_rows_also_as_they_grow():
+    def part(start, end):
+        times = np.arange(start, end, dtype=float)
+        rows = {n: [times, times + 0.5, 0 * times, n * times, 0 * times, 0 * times] for n in (2, 3)}
+        return {SeriesName(f"v{n}", "variables", None, None): np.array(e) for n, e in rows.items()}
+
+    kept = joined([*unpack(pack(part(1, 21))), *part(21, 31).items()])
+    grown = joined([*kept.items(), *part(31, 41).items()])
+    assert size_of(grown) == 5 * 40 * 8
+    assert [np.array(each).tolist() for each in grown.values()] == [
+        each.tolist() for each in part(1, 41).values()
+    ]

@@ -23,6 +23,7 @@ from brothwatch_models.errors import InputError
 
 router = APIRouter(tags=["results"])
 
+_Finder = Callable[[Snapshot], Span]
 _CURSOR = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
 
 
@@ -32,13 +33,16 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         engine: TheEngine,
         start: Annotated[Time | None, Query(alias="from", description="Included.")] = None,
         end: Annotated[Time | None, Query(alias="to", description="Not included.")] = None,
-    ) -> Span:
-        span = await engine.read(lambda store: find(engine, store, id))
-        if start is not None:
-            span = replace(span, start=max(to_micros(start), span.start or 0))
-        if end is not None and (span.end is None or to_micros(end) < span.end):
-            span = replace(span, end=to_micros(end))
-        return span
+    ) -> _Finder:
+        def span_in(store: Snapshot) -> Span:
+            span = find(engine, store, id)
+            if start is not None:
+                span = replace(span, start=max(to_micros(start), span.start or 0))
+            if end is not None and (span.end is None or to_micros(end) < span.end):
+                span = replace(span, end=to_micros(end))
+            return span
+
+        return span_in
 
     @router.get(
         f"/{resource}/{{id}}/results",
@@ -46,7 +50,7 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         response_model=documents.Page[documents.Result],
     )
     async def list_results(
-        span: Annotated[Span, Depends(narrowed)],
+        span_in: Annotated[_Finder, Depends(narrowed)],
         engine: TheEngine,
         after: AfterText = None,
         limit: Limit = DEFAULT_LIMIT,
@@ -54,7 +58,7 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         """Results in time order."""
 
         def read(store: Snapshot) -> Response:
-            headers = store.headers(span, position_of(after), limit + 1)
+            headers = store.headers(span_in(store), position_of(after), limit + 1)
             rows = list(zip(headers, read_results(store, engine.library, headers), strict=True))
             return page(rows, limit, lambda row: cursor_of(row[0]), lambda row: row[1])
 
@@ -64,7 +68,7 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         f"/{resource}/{{id}}/trends", name=f"get_{noun}_trends", response_model=documents.Trends
     )
     async def get_trends(
-        span: Annotated[Span, Depends(narrowed)],
+        span_in: Annotated[_Finder, Depends(narrowed)],
         engine: TheEngine,
         name: Annotated[list[str] | None, Query(description="Left out: all of them.")] = None,
         points: Annotated[int, Query(ge=3, le=20_000, description="The most per series.")] = 1000,
@@ -76,7 +80,7 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         """
 
         def read(store: Snapshot) -> Response:
-            (series,) = engine.columns.read(store, [span])
+            (series,) = engine.columns.read(store, [span_in(store)])
             return answer({"series": trends(series, lambda s: not name or s.name in name, points)})
 
         return await engine.read_much(read)
@@ -88,9 +92,10 @@ def _add_routes(resource: str, noun: str, find: Callable[[Engine, Snapshot, str]
         responses={200: {"content": {"text/csv": {"example": documents.CSV_EXAMPLE}}}},
     )
     async def export(
-        id: str, span: Annotated[Span, Depends(narrowed)], engine: TheEngine
+        id: str, span_in: Annotated[_Finder, Depends(narrowed)], engine: TheEngine
     ) -> Response:
         """Results as CSV, a row each in time order."""
+        span = await engine.read(span_in)
         saved_as = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(id, safe='')}.csv"}
         return StreamingResponse(await results_csv(engine, span), 200, saved_as, "text/csv")
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from brothwatch.wording import counted as counted
+from brothwatch.wording import printable as printable
 
 
 @contextmanager
@@ -26,11 +27,6 @@ def results() -> Iterator[None]:
 def remark(text: str) -> None:
     """Tell the user something that is no part of the result."""
     print(printable(text), file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Text from a file without the control characters that would act on a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def aligned(rows: Sequence[Sequence[str]], *, left: int = 1) -> list[str]:

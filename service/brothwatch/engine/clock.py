@@ -7,6 +7,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import overload
 
+import orjson
+
 from brothwatch_models.errors import InputError
 
 Clock = Callable[[], int]
@@ -19,6 +21,7 @@ SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
 CLOCK_TOLERANCE = 60 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)
 # In a URL, an unescaped plus sign arrives as a space.
 _LOST_PLUS = re.compile(r" (?=\d\d:\d\d$)")
@@ -41,7 +44,10 @@ def to_text(micros: int) -> str: ...
 @overload
 def to_text(micros: None) -> None: ...
 def to_text(micros: int | None) -> str | None:
-    return None if micros is None else to_datetime(micros).isoformat()[:-6] + "Z"
+    if micros is None:
+        return None
+    # Three times as fast as `isoformat`, and the same text.
+    return orjson.dumps(_NAIVE_EPOCH + _MICROSECOND * micros)[1:-1].decode() + "Z"
 
 
 def parse_time(text: object) -> datetime:

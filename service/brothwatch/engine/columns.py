@@ -9,6 +9,7 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ from brothwatch.engine.series import (
     Series,
     SeriesName,
     joined,
+    picked,
     scanned,
+    size_of,
     unpack,
 )
 from brothwatch.store import Snapshot, blocks
@@ -53,9 +56,9 @@ class _Kept:
     last_measurement: int
     revised: Any
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return sum(each.nbytes for each in self.series.values())
+        return size_of(self.series)
 
 
 class Columns:
@@ -142,7 +145,7 @@ def _gather(
                     pieces += unpack(contents[first])
                 else:
                     whole = joined(unpack(contents[first]))
-                    pieces += ((n, each[:, each[RESULT] > after]) for n, each in whole.items())
+                    pieces += _after(whole, after).items()
         after = packed
     if after == last:
         return found
@@ -159,13 +162,17 @@ def _extended(series: Series, pieces: Sequence[Piece], span: Span) -> Series:
     grown = joined([*(each for each in series.items() if each[0] in names), *pieces])
     # A copy of what is cut, so that the rest is let go.
     return {
-        name: np.ascontiguousarray(each)
+        name: each if isinstance(each, tuple) else np.ascontiguousarray(each)
         for name, each in _within({**series, **grown}, span).items()
     }
 
 
 def _up_to(series: Series, last: int) -> Series:
-    return {name: each[:, each[RESULT] <= last] for name, each in series.items()}
+    return picked(series, lambda rows: rows[RESULT] <= last)
+
+
+def _after(series: Series, last: int) -> Series:
+    return picked(series, lambda rows: rows[RESULT] > last)
 
 
 def _unrevised(store: Snapshot, kept: _Kept, span: Span, revised: Any) -> _Kept:
@@ -189,9 +196,4 @@ def _holds(outer: Span, inner: Span) -> bool:
 
 def _within(series: Series, span: Span) -> Series:
     bounds = np.array([span.start or 0, np.inf if span.end is None else span.end], float)
-    found = {}
-    for name, each in series.items():
-        start, end = each[TIME].searchsorted(bounds).tolist()
-        if start < end:
-            found[name] = each[:, start:end]
-    return found
+    return picked(series, lambda rows: slice(*rows[TIME].searchsorted(bounds).tolist()))

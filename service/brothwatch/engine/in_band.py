@@ -76,7 +76,7 @@ def _peaks(
     for name, each in series.items():
         if name.name == ("deviation" if name.part == "trajectory" else variable):
             kept = downsample(each[TIME], each[VALUE], each[DOUBT], points)
-            yield from map(int, each[RESULT, kept])
+            yield from map(int, each[RESULT][kept])
 
 
 def _as_served(result: results.Result, variable: str) -> tuple[str, list[float | None]]:

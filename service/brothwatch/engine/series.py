@@ -1,7 +1,7 @@
 """Served values as columns of numbers: made from stored results, and packed into bytes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
@@ -16,11 +16,14 @@ from brothwatch.engine.values import TRAJECTORY_VALUES
 from brothwatch.store import Snapshot
 from brothwatch.store.records import Part
 from brothwatch.store.scanning import Scan
-from brothwatch_models.arrays import FloatArray
+from brothwatch_models.arrays import BoolArray, FloatArray
 
 # The rows of a series. Microseconds and ids are exact as floats until the year 2255.
 TIME, RESULT, DOUBT, VALUE, LOW, HIGH = _ROWS = range(6)
 QUALITIES = ("good", "uncertain", "bad")
+
+# Up to this length NumPy's calls cost more than their work.
+SHORT = 2000
 
 _DOUBT = {quality: doubt for doubt, quality in enumerate(QUALITIES)}
 _BAD = _DOUBT["bad"]
@@ -36,10 +39,13 @@ class SeriesName(NamedTuple):
     unit: str | None
 
 
-# Arrays of shape (6, results) in time order, which are never written to.
-Series = Mapping[SeriesName, FloatArray]
-# Some of a series' results, in any order: its name and its six rows.
-Piece = tuple[SeriesName, FloatArray | Sequence[FloatArray]]
+# Six rows, which are never written to. Long ones are apart, so that series can share those that
+# are equal, such as their times: most of the time of reading them goes on new memory.
+Rows = FloatArray | tuple[FloatArray, ...]
+# In time order.
+Series = Mapping[SeriesName, Rows]
+# Some of a series' results, in any order.
+Piece = tuple[SeriesName, Rows]
 
 
 @dataclass
@@ -76,11 +82,35 @@ def scanned(store: Snapshot, library: Library, scan: Scan) -> dict[tuple[str, st
     return found
 
 
-def joined(pieces: Iterable[Piece]) -> dict[SeriesName, FloatArray]:
+def joined(pieces: Iterable[Piece]) -> dict[SeriesName, Rows]:
     alike = defaultdict(list)
     for name, rows in pieces:
         alike[name].append(rows)
-    return {name: _in_order(own) for name, own in alike.items()}
+    shared: dict[Hashable, FloatArray] = {}
+    return {name: _in_order(_end_to_end(own, shared)) for name, own in alike.items()}
+
+
+def picked(series: Series, which: Callable[[Rows], slice | BoolArray]) -> dict[SeriesName, Rows]:
+    """Some results of each series, chosen by time or id. One with none is left out."""
+    found: dict[SeriesName, Rows] = {}
+    shared: dict[Hashable, FloatArray] = {}
+    for name, rows in series.items():
+        chosen = which(rows)
+        if isinstance(rows, tuple):
+            keys = [(id(row), id(rows[TIME]), id(rows[RESULT])) for row in rows]
+            shared |= {k: row[chosen] for k, row in zip(keys, rows, strict=True) if k not in shared}
+            own: Rows = tuple(shared[key] for key in keys)
+        else:
+            own = rows[:, chosen]
+        if len(own[TIME]):
+            found[name] = own
+    return found
+
+
+def size_of(series: Series) -> int:
+    """In bytes."""
+    arrays = (rows if isinstance(rows, tuple) else [rows] for rows in series.values())
+    return sum({id(each): each.nbytes for each in chain.from_iterable(arrays)}.values())
 
 
 def pack(series: Series) -> bytes:
@@ -92,8 +122,8 @@ def pack(series: Series) -> bytes:
     starts: dict[bytes, int] = {}
     places, end = [], 0
     for each in series.values():
-        places.append(each.shape[1])
-        for row in each.astype("<f8", copy=False):
+        places.append(len(each[TIME]))
+        for row in np.asarray(each, "<f8"):
             if (content := row.tobytes()) not in starts:
                 starts[content], end = end, end + len(row)
             places.append(starts[content])
@@ -108,9 +138,12 @@ def unpack(content: bytes) -> list[Piece]:
     names = _names(content[8:end])
     places = np.frombuffer(content, "<i8", 7 * len(names), end)
     numbers = np.frombuffer(content, "<f8", offset=end + places.nbytes)
+    table = places.reshape(-1, 7).tolist()
+    lengths = {start: length for length, *starts in table for start in starts}
+    rows = {start: numbers[start : start + length] for start, length in lengths.items()}
     return [
-        (name, [numbers[start : start + length] for start in starts])
-        for name, (length, *starts) in zip(names, places.reshape(-1, 7).tolist(), strict=True)
+        (name, tuple(map(rows.__getitem__, starts)))
+        for name, (_, *starts) in zip(names, table, strict=True)
     ]
 
 
@@ -167,10 +200,21 @@ def _variables(rows: Sequence[Any], names: Sequence[str]) -> FloatArray:
     return columns
 
 
-def _in_order(pieces: Sequence[Any]) -> FloatArray:
-    whole: FloatArray = np.concatenate([each[row] for row in _ROWS for each in pieces]).reshape(
-        6, -1
-    )
-    if (whole[TIME, 1:] > whole[TIME, :-1]).all():
-        return whole
-    return whole.take(np.lexsort((whole[RESULT], whole[TIME])), axis=1)
+def _end_to_end(pieces: Sequence[Rows], shared: dict[Hashable, FloatArray]) -> Rows:
+    if sum(len(each[TIME]) for each in pieces) <= SHORT:
+        return np.concatenate([each[row] for row in _ROWS for each in pieces]).reshape(6, -1)
+    keys = [
+        tuple(id(each[row]) if isinstance(each, tuple) else each[row].tobytes() for each in pieces)
+        for row in _ROWS
+    ]
+    for row, key in enumerate(keys):
+        if key not in shared:
+            shared[key] = np.concatenate([each[row] for each in pieces])
+    return tuple(shared[key] for key in keys)
+
+
+def _in_order(rows: Rows) -> Rows:
+    times = rows[TIME]
+    if (times[1:] > times[:-1]).all():
+        return rows
+    return np.take(rows, np.lexsort((rows[RESULT], times)), axis=1)

@@ -14,8 +14,10 @@ from brothwatch.engine.series import (
     LOW,
     QUALITIES,
     RESULT,
+    SHORT,
     TIME,
     VALUE,
+    Rows,
     Series,
     SeriesName,
 )
@@ -24,8 +26,6 @@ from brothwatch_models.arrays import FloatArray, IntArray
 
 _PARTS = get_args(Part)
 _KEPT_PER_INTERVAL = 3
-# Up to this length NumPy's calls cost more than their work, so series are thinned together.
-_SHORT = 2000
 _QUALITIES = np.array(QUALITIES, object)
 # As `to_text` writes them.
 _TIMES = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
@@ -74,27 +74,26 @@ def trends(series: Series, wanted: Callable[[SeriesName], bool], points: int) ->
     """The wanted series in the order of their first results, for `orjson` with NumPy."""
 
     def first(name: SeriesName) -> tuple[float, float, int]:
-        return series[name][TIME, 0], series[name][RESULT, 0], _PARTS.index(name.part)
+        return series[name][TIME][0], series[name][RESULT][0], _PARTS.index(name.part)
 
     names = sorted(filter(wanted, series), key=first)
     together = defaultdict(list)
     for name in names:
         times = series[name][TIME]
-        together[times.tobytes() if len(times) <= _SHORT else name].append(name)
+        together[times.tobytes() if len(times) <= SHORT else name].append(name)
     masks: dict[SeriesName, NDArray[np.bool_]] = {}
     for own in together.values():
-        rows = np.array([series[name] for name in own]) if own[1:] else series[own[0]][None]
-        masks.update(
-            zip(own, _kept(rows[0, TIME], rows[:, VALUE], rows[:, DOUBT], points), strict=True)
-        )
+        values, doubt = (np.array([series[name][row] for name in own]) for row in (VALUE, DOUBT))
+        masks.update(zip(own, _kept(series[own[0]][TIME], values, doubt, points), strict=True))
     return [name._asdict() | _thinned(series[name], masks[name]) for name in names]
 
 
-def _thinned(whole: FloatArray, mask: NDArray[np.bool_]) -> dict[str, Any]:
-    kept = whole.take(mask.nonzero()[0], axis=1)
+def _thinned(whole: Rows, mask: NDArray[np.bool_]) -> dict[str, Any]:
+    at = mask.nonzero()[0]
+    kept = np.array([row[at] for row in whole]) if isinstance(whole, tuple) else whole.take(at, 1)
     exact = kept[:VALUE].astype(np.int64)
     return {
-        "count": whole.shape[1],
+        "count": len(mask),
         "time": orjson.Fragment(orjson.dumps(exact[TIME].view("M8[us]"), option=_TIMES)),
         "result": exact[RESULT],
         "value": kept[VALUE],

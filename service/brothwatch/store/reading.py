@@ -1,6 +1,8 @@
 """A snapshot of the database, and the questions about its records, states and events."""
 
 from collections.abc import Collection
+from dataclasses import fields
+from itertools import starmap
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -56,6 +58,8 @@ TABLES: dict[type, Table] = {
     StoredTag: schema.tags,
     LoopTest: schema.loop_tests,
 }
+_FIELDS = {kind: [table.c[each.name] for each in fields(kind)] for kind, table in TABLES.items()}
+_HIGHEST = {name: select(func.max(key_of(table))) for name, table in schema.metadata.tables.items()}
 
 # The scope of the states that count each reactor's revised results.
 REVISED = "revised"
@@ -70,7 +74,7 @@ class Snapshot(Measured):
 
     def last_id(self, table: str) -> int:
         """The highest key of a table; 0 while it is empty."""
-        return self._scalar(select(func.max(key_of(schema.metadata.tables[table])))) or 0
+        return self._scalar(_HIGHEST[table]) or 0
 
     def place(self) -> Place:
         return Place(*map(self.last_id, ("audit", "measurements", "rescorings")))
@@ -91,8 +95,8 @@ class Snapshot(Measured):
         """
         table = TABLES[kind]
         query = lists.page(table, after, limit, newest_first).where(*lists.matching(table, equal))
-        names = table.columns.keys()
-        return [kind(**dict(zip(names, row, strict=True))) for row in self._rows(query)]
+        query = query.with_only_columns(*_FIELDS[kind])
+        return list(starmap(kind, self._rows(query)))
 
     def record(self, kind: type[Record], /, **equal: Any) -> Record | None:
         return next(iter(self.records(kind, limit=1, **equal)), None)

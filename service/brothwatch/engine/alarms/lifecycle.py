@@ -34,8 +34,8 @@ _TIMES = ("time", "returned_at", "acknowledged_at", "shelved_until")
 
 
 def alarm_json(alarm: Alarm) -> dict[str, Any]:
-    shown = {key: getattr(alarm, key) for key in _SHOWN}
-    return shown | {key: to_text(getattr(alarm, key)) for key in _TIMES}
+    own = vars(alarm)
+    return {key: own[key] for key in _SHOWN} | {key: to_text(own[key]) for key in _TIMES}
 
 
 def entry_json(entry: AlarmEntry) -> dict[str, Any]:
