@@ -222,9 +222,9 @@ class ThreadService(Caller, LoopThread):
 class Process(Caller):
     """A command that serves, run as a user would."""
 
-    def __init__(self, *arguments, cwd=None, token=TOKEN):
+    def __init__(self, *arguments, cwd=None, token=TOKEN, program=("-m", "brothwatch")):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "brothwatch", *map(str, arguments)],
+            [sys.executable, *program, *map(str, arguments)],
             env=os.environ | {"BROTHWATCH_ADMIN_TOKEN": token},
             stdout=subprocess.PIPE,
             encoding="utf-8",

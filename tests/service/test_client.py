@@ -5,6 +5,7 @@ import threading
 import typing
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +149,13 @@ def test_a_list_can_be_paged_from_a_position(client, api):
         api.push(second)
     events = list(client.items("/events"))
     assert list(client.items("/events", after=events[0]["id"], limit=2)) == events[1:]
+
+
+def test_a_long_wait_on_503_is_explained_once(caplog):
+    headers = {"content-type": "application/problem+json", "retry-after": "0"}
+    refusal = httpx.Response(503, headers=headers, json={"detail": "this service is standing by"})
+    client = Client("http://standby", TOKEN, httpx.MockTransport(lambda _: refusal))
+    with client, pytest.raises(ServiceError, match="standing by"):
+        client.get("/reactors")
+    (warning,) = [each.message for each in caplog.records if each.levelname == "WARNING"]
+    assert warning == "http://standby answers 503, and is tried again: this service is standing by"

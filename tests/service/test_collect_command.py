@@ -114,3 +114,25 @@ def test_service_does_not_make_a_collectors_driver(tmp_path):
     assert "installed-only-there on the collector lab" in command("check", path)
     with pytest.raises(InputError, match="not installed"):
         command("check", path, "--collector", "lab")
+
+
+def test_check_tries_the_service_and_each_token(tmp_path, sqlite_url, start, capsys):
+    service, path = start(sqlite_url, PLANT), tmp_path / "own.toml"
+    (tmp_path / "exports").mkdir()
+    export(tmp_path, 1)
+
+    def check(url, token):
+        path.write_text(PLANT.replace("token_files", f'urls = ["{url}"]\ntoken_files'))
+        (tmp_path / "raman-1.token").write_text(token)
+        app(["check", str(path), "--collector", "lab", "--connect"], standalone_mode=False)
+
+    check(service.url, TOKEN)
+    assert "accepts each token" in capsys.readouterr().out
+    with closing(DeadEnd()) as nowhere:
+        for url, said in ((service.url, "raman-1: the service refused (401)"), (nowhere.url, None)):
+            with pytest.raises(InputError, match="would not get through"):
+                check(url, "another")
+            printed = capsys.readouterr().out
+            assert (said or f"{url} cannot be reached") in printed
+            assert "raman-1: works" in printed
+    assert service.items("/reactors/R1/results") == []

@@ -1,11 +1,12 @@
 """`brothwatch check`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from brothwatch.cli.output import counted
+from brothwatch.cli.output import counted, printable
 
 
 def check(
@@ -65,11 +66,26 @@ def check(
 
 
 def _check_collector(plant_file: Path, name: str, timeout: float | None) -> None:
+    import asyncio
+
     from brothwatch.cli.check_connect import try_instruments
     from brothwatch.collector.settings import load_collector
+    from brothwatch.collector.trying import obstacles
+    from brothwatch_models.errors import InputError
 
-    drivers = load_collector(plant_file, name).drivers
+    settings = load_collector(plant_file, name)
+    drivers, found = settings.drivers, []
     print(f"{plant_file} is valid for the collector {name}, which reads {', '.join(drivers)}.")
-    if timeout:
-        print(f"Trying {counted(len(drivers), 'instrument')}, for up to {timeout:g} s.", flush=True)
-        try_instruments(drivers, timeout)
+    if not timeout:
+        return
+    if settings.urls:
+        found = asyncio.run(obstacles(settings, os.environ.get("BROTHWATCH_TOKEN")))
+        print(f"The service: {'FAILED' if found else 'answers, and accepts each token'}")
+        for each in found:
+            print(f"  {printable(each)}")
+    else:
+        print("The service is not tried, since the collector has no urls.")
+    print(f"Trying {counted(len(drivers), 'instrument')}, for up to {timeout:g} s.", flush=True)
+    try_instruments(drivers, timeout)
+    if found:
+        raise InputError("the collector would not get through to the service: see above")

@@ -1,5 +1,6 @@
 """Any call of a running service, by its path."""
 
+import logging
 import ssl
 import time
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,10 @@ import orjson
 
 from brothwatch_models.errors import InputError
 
-_ATTEMPTS = 20
-_JSON = "application/json"
+log = logging.getLogger(__name__)
+
+_ATTEMPTS, _QUIET_ATTEMPTS = 20, 2
+_JSON, _PROBLEM = "application/json", "application/problem+json"
 _ANSWER_S = 120
 # With several addresses. A frozen service accepts connections, and never answers.
 _FIRST_ANSWER_S, PROBE_S, _TAKEOVER_S, _ROUND_S = 5, 2, 30, 0.25
@@ -40,6 +43,11 @@ def _json(document: Any) -> bytes:
 def _plain(value: Any) -> Any:
     """What orjson leaves: pandas' times and series, and arrays that are views."""
     return value.isoformat() if isinstance(value, datetime) else value.tolist()
+
+
+def _detail(response: httpx.Response) -> str:
+    is_problem = response.headers.get("content-type") == _PROBLEM
+    return str(response.json()["detail"]) if is_problem else response.reason_phrase
 
 
 class Calls:
@@ -155,6 +163,8 @@ class Calls:
             pause = response.headers.get("retry-after", "")
             if response.status_code != 503 or not pause.isdecimal() or last:
                 break
+            if attempt == _QUIET_ATTEMPTS:
+                log.warning("%s answers 503, and is tried again: %s", self._url, _detail(response))
             time.sleep(0 if hopeful else min(int(pause), 10))
         return self._content(response, wanted)
 
@@ -178,10 +188,8 @@ class Calls:
 
     def _content(self, response: httpx.Response, wanted: str) -> bytes:
         status, kind = response.status_code, response.headers.get("content-type")
-        if kind == "application/problem+json":
-            raise ServiceError(
-                f"the service refused ({status}): {response.json()['detail']}", status
-            )
+        if kind == _PROBLEM:
+            raise ServiceError(f"the service refused ({status}): {_detail(response)}", status)
         if not response.is_success or (kind or "").partition(";")[0] != wanted:
             raise ServiceError(
                 f"{self._url} answered {status}, but not as Brothwatch: check the URL"

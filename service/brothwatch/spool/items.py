@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from brothwatch.wording import printable
 from brothwatch_drivers.driver import Health
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.axis import Axis
@@ -27,11 +28,11 @@ _LENGTH = struct.Struct("<I")
 _MOST_HEAD_BYTES = 2**20
 
 
-def printable(words: str, most: int = 2000) -> str:
-    return "".join(each if each.isprintable() else " " for each in words[:most])
+def tidy(words: str, most: int = 2000) -> str:
+    return printable(words[:most])
 
 
-Text = Annotated[str, AfterValidator(printable)]
+Text = Annotated[str, AfterValidator(tidy)]
 Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
@@ -158,7 +159,7 @@ def unpack(item: Item) -> Told:
         cause = explain(error.errors())
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         cause = str(error)
-    raise InputError(f"an item of {item.instrument!r} cannot be read: {printable(cause, 300)}")
+    raise InputError(f"an item of {item.instrument!r} cannot be read: {tidy(cause, 300)}")
 
 
 def _unpack(axis_json: bytes | None, body: bytes) -> Told:

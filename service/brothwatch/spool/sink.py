@@ -14,7 +14,7 @@ from brothwatch.spool.items import (
     Told,
     Unreadable,
     escaped,
-    printable,
+    tidy,
     unescaped,
 )
 from brothwatch_drivers.driver import DriverError, Health
@@ -40,21 +40,21 @@ class ItemSink(ABC):
 
     async def measurement(self, measurement: Measurement) -> None:
         _check(measurement)
-        if reasons := tuple(map(printable, measurement.reasons)):
+        if reasons := tuple(map(tidy, measurement.reasons)):
             measurement = replace(measurement, reasons=reasons)
         await self._tell(measurement)
 
     async def gap(self, reason: str, missed: int | None = None) -> None:
-        await self._tell(Missed(reason=printable(reason), missed=missed and int(missed)))
+        await self._tell(Missed(reason=tidy(reason), missed=missed and int(missed)))
 
     async def health(self, health: Health, message: str = "") -> None:
-        await self._tell(Report(health=health, message=printable(message)))
+        await self._tell(Report(health=health, message=tidy(message)))
 
     async def unreadable(self, name: str, cause: str | None) -> None:
-        await self._tell(Unreadable(name=printable(name, 300), cause=cause and printable(cause)))
+        await self._tell(Unreadable(name=tidy(name, 300), cause=cause and tidy(cause)))
 
     async def batch(self, batch_id: str | None, time: datetime | None = None) -> None:
-        name = printable(batch_id or "").strip() or None
+        name = tidy(batch_id or "").strip() or None
         since = (time - _EPOCH) // timedelta(microseconds=1) if time and time.tzinfo else None
         await self._tell(BatchTag(batch=name, since=since))
 
