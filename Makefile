@@ -10,11 +10,11 @@ demo: .venv/.run
 test: lint pytest
 
 # Huge pages are slow to come by on virtual machines.
-# Tests often wait for a service or a browser, so four workers keep two cores busy.
+# Tests often wait for a service or a browser, so three workers keep two cores busy.
 pytest: .venv/.dev $(if $(shell command -v npm),$(NODE_CLIENT)/node_modules)
 	$(BIN)/python -m compileall -q service drivers models migrations
 	OMP_NUM_THREADS=1 NUMPY_MADVISE_HUGEPAGE=0 PYTHONDONTWRITEBYTECODE= \
-		tests/with-postgres $(BIN)/pytest -n 4 --dist worksteal -q
+		tests/with-postgres $(BIN)/pytest -n 3 --dist worksteal -q
 
 # Types are checked as for Windows, so that whatever needs POSIX is an error.
 lint: .venv/.dev

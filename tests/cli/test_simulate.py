@@ -106,7 +106,7 @@ def test_history_calibrates_as_it_is(brothwatch, tmp_path):
     written = brothwatch("simulate", "history", tmp_path / "history", "--batches", 6)
     spectra, references, recipe = written.stdout.splitlines()
     model = tmp_path / "model.json"
-    options = ["--recipe", recipe, "--target", "glucose", "--json", "-o", model]
+    options = ["--recipe", recipe, "--budget", 2, "--target", "glucose", "--json", "-o", model]
     report = json.loads(brothwatch("calibrate", spectra, references, *options).stdout)
     assert 0.05 < report["targets"]["glucose"]["rmsecv"] < 0.4
     assert '"g/L"' in model.read_text(encoding="utf-8")

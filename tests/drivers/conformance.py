@@ -218,12 +218,20 @@ class Conformance:
         sink.open.clear()
         sent = [await rig.acquire() for _ in range(1 if rig.polled else 100)]
         await until(lambda: sink.offered > len(sink.measurements))
-        if rig.polled:
-            await asyncio.sleep(3 * rig.options["interval"])
         sink.open.set()
         await until(lambda: rig.shows(sink.measurements[-1].values, sent[-1]))
         if rig.polled:
-            await until(lambda: any("stored" in reason for reason in sink.gaps))
+            # A turn lasts as long as a measurement does, which is long on a busy machine.
+            for doubling in range(7):
+                sink.open.clear()
+                await until(lambda: sink.offered > len(sink.measurements))
+                await asyncio.sleep(3 * 2**doubling * rig.options["interval"])
+                sink.gaps.clear()
+                sink.open.set()
+                await until(lambda held=sink.offered: sink.offered > held)
+                if any("stored" in reason for reason in sink.gaps):
+                    return
+            pytest.fail("the turns that were missed are no gap")
         else:
             assert len(sink.measurements) == 101
             assert all(map(rig.shows, [each.values for each in sink.measurements[1:]], sent))

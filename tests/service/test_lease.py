@@ -185,7 +185,7 @@ def test_backup_has_no_lease(postgres_url, opened, tmp_path):
     assert b"renewed_at" not in (tmp_path / "backup.db").read_bytes()
 
 
-def test_standby_on_sqlite_is_refused_with_the_remedy(sqlite_url, tmp_path):
+def test_standby_on_sqlite_is_refused_with_the_remedy(tmp_path):
     with pytest.raises(InputError, match=r"needs PostgreSQL.*database move"):
-        Store(sqlite_url, standby=True)
+        Store(str(tmp_path / "new.db"), standby=True)
     assert not list(tmp_path.iterdir())

@@ -1,6 +1,7 @@
 """The HTTP application."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from fastapi import Depends, Security
@@ -69,6 +70,11 @@ def _problem(description: str) -> dict[str, Any]:
 
 
 def create_app(engine: Engine, faces: Faces, certificates: Callable[[], list[InUse]]) -> ASGIApp:
+    return Gate(_routes(), engine, faces=faces, certificates=certificates)
+
+
+@cache
+def _routes() -> ASGIApp:
     app = FastAPIOffline(
         title="Brothwatch",
         version=__version__,
@@ -77,7 +83,6 @@ def create_app(engine: Engine, faces: Faces, certificates: Callable[[], list[InU
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.engine, app.state.faces, app.state.certificates = engine, faces, certificates
     for kind in (*problems.EXPECTED, Exception):
         app.add_exception_handler(kind, problems.answer_error)
     guarded: dict[str, Any] = {
@@ -110,4 +115,4 @@ def create_app(engine: Engine, faces: Faces, certificates: Callable[[], list[InU
         app.include_router(part.router, **guarded)
     app.include_router(monitoring.router, **guarded)
     app.include_router(monitoring.probes, responses={503: _problem("Not so at present.")})
-    return Gate(app, engine)
+    return app

@@ -23,7 +23,7 @@ _LONGEST_REASON = 2000
 
 
 async def _engine(connection: HTTPConnection) -> Engine:
-    engine: Engine = connection.app.state.engine
+    engine: Engine = connection.state.engine
     return engine
 
 

@@ -37,10 +37,12 @@ class Gate:
     call made thousands of times a second.
     """
 
-    def __init__(self, app: ASGIApp, engine: Engine) -> None:
-        self._app, self._engine = app, engine
+    def __init__(self, app: ASGIApp, engine: Engine, **more: object) -> None:
+        """Routes find the engine, and what more is given, in their request's `state`."""
+        self._app, self._engine, self._state = app, engine, {"engine": engine, **more}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["state"] = self._state
         path: str = scope.get("path", "")
         if path == "/metrics":  # where Prometheus looks by default
             path = scope["path"] = PREFIX + path

@@ -131,7 +131,7 @@ async def check_import(
 async def store_import(
     id: str, request: Request, engine: TheEngine, who: Who, wait: Wait = False
 ) -> Response:
-    """Store what the last check reported. Measurements can never be deleted."""
+    """Store what the last check reported. That cannot be undone."""
     upload = engine.uploads.find(who, id)
     upload.store(_relay(request))
     return await _answer(upload, wait)
@@ -162,10 +162,10 @@ async def _answer(upload: Upload, wait: bool) -> Response:
 def _relay(request: Request) -> Relay:
     """Calls to this application, with no socket, by the caller whom the gate has let in."""
     app, caller = request.app, request.scope["user"]
-    access = app.state.engine.access
+    access, state = request.state.engine.access, request.scope["state"]
 
     async def as_caller(scope: Scope, receive: Receive, send: Send) -> None:
-        await app({**scope, "user": caller}, receive, send)
+        await app({**scope, "user": caller, "state": state}, receive, send)
 
     async def relay(
         method: str, url: str, media_type: str, body: bytes

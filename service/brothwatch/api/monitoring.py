@@ -82,7 +82,7 @@ async def get_metrics(request: Request, engine: TheEngine) -> Response:
 
     ready = engine.duty.active and not engine.writer.failure and engine.writer.busy_s < SLOW_S
     found = list(metrics.of_service(engine, ready))
-    found += metrics.of_certificates(await asyncio.to_thread(request.app.state.certificates))
+    found += metrics.of_certificates(await asyncio.to_thread(request.state.certificates))
     with suppress(StoreUnavailableError, TimeoutError):
         found += await asyncio.wait_for(engine.read(read), _SCRAPE_S) if ready else []
     content = await asyncio.to_thread(generate_latest, metrics.Gathered(found))
@@ -91,7 +91,7 @@ async def get_metrics(request: Request, engine: TheEngine) -> Response:
 
 def _webhooks(request: Request, store: Snapshot) -> list[dict[str, Any]]:
     last = store.last_id("alarm_history")
-    return [each.status(last) for each in request.app.state.faces.webhooks]
+    return [each.status(last) for each in request.state.faces.webhooks]
 
 
 def _refuse_if_busy(engine: Engine, seconds: int) -> None:

@@ -36,7 +36,7 @@ _SETTLING_S = 5
 
 
 async def _faces(connection: HTTPConnection) -> Faces:
-    faces: Faces = connection.app.state.faces
+    faces: Faces = connection.state.faces
     return faces
 
 
@@ -64,7 +64,7 @@ async def get_faces(faces: TheFaces) -> Response:
 @router.get("/certificates", response_model=Page[scada.Certificate])
 async def list_certificates(request: Request) -> Response:
     """The OPC UA certificates in use, soonest to expire first."""
-    found = await asyncio.to_thread(request.app.state.certificates)
+    found = await asyncio.to_thread(request.state.certificates)
     return answer({"items": [each.to_json() for each in found], "next": None})
 
 

@@ -4,15 +4,16 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, Engine, MetaData, func, inspect, select
 
 from brothwatch_models.errors import InputError
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 Progress = Callable[[float], None]
 
@@ -21,25 +22,37 @@ _ROWS_AT_ONCE = 500
 _ONE_BY_ONE = ("model_files", "trend_blocks")
 
 
-def _config() -> Config:
+# Alembic is imported where it is used, since workers would load it for nothing.
+def _config() -> "Config":
+    from alembic.config import Config
+
     config = Config()
     config.set_main_option("script_location", "brothwatch_migrations:.")
     return config
 
 
-def known_revisions() -> list[str]:
+@cache
+def known_revisions() -> tuple[str, ...]:
     """Newest first."""
-    return [each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()]
+    from alembic.script import ScriptDirectory
+
+    return tuple(each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions())
 
 
 def revision_of(connection: Connection) -> str | None:
-    return MigrationContext.configure(connection).get_current_revision()
+    """Another program's database may have several, which come with commas between."""
+    from alembic.migration import MigrationContext
+
+    return ", ".join(MigrationContext.configure(connection).get_current_heads()) or None
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
-    config = _config()
-    config.attributes["connection"] = connection
-    command.upgrade(config, revision)
+    from alembic import command
+
+    if revision_of(connection) != known_revisions()[0]:
+        config = _config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, revision)
 
 
 @contextmanager

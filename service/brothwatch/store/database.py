@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
 
 from brothwatch.store import copying
@@ -142,6 +141,7 @@ class Store(Database):
                 cleanup.callback(self._lock_file().release)
             cleanup.callback(super().close)
             with self._opening():
+                self._refuse_unknown_revision()
                 self.lease = Lease() if self._sqlite else self._claim_lease(standby, cleanup)
                 cleanup.callback(self._drop_writer)
                 if self.lease.epoch is not None:
@@ -177,9 +177,16 @@ class Store(Database):
         with _availability(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
+    def _refuse_unknown_revision(self) -> None:
+        with self._engine.connect() as connection:
+            revision = copying.revision_of(connection)
+        if revision not in (None, *copying.known_revisions()):
+            raise InputError(
+                f"the database {self.name} belongs to a newer Brothwatch or another program "
+                f"(its revision is {revision}): upgrade Brothwatch, or use another database"
+            )
+
     def _claim_lease(self, standby: bool, cleanup: ExitStack) -> Lease:
-        if (revision := self.revision()) not in (None, *copying.known_revisions()):
-            raise CommandError(f"its revision is {revision}")
         # A connection that has died unnoticed is given up while the lease can still be saved.
         own = _postgresql(self._url, unanswered_ms=3000, poolclass=NullPool)
         lease = cleanup.enter_context(closing(SharedLease(own, self.name)))
@@ -241,11 +248,6 @@ class Store(Database):
             raise InputError(
                 f"cannot open the database {self.name}: {cause_of(error)}. Check its address, and "
                 "that it is empty or Brothwatch's own"
-            ) from None
-        except CommandError as error:
-            raise InputError(
-                f"the database {self.name} belongs to a newer Brothwatch or another program "
-                f"({error}): upgrade Brothwatch, or use another database"
             ) from None
 
 

@@ -85,7 +85,7 @@ export default async function (page) {
     const { report } = checked;
     present("3. Read the report, then import",
       isNothing(report) ? h("p", "The service already has all of this.") : [
-        h("p", h("strong", `Would import ${newText(report)}.`), " Nothing is stored yet, and measurements can never be deleted."),
+        h("p", h("strong", `Would import ${newText(report)}.`), " Nothing is stored yet, and an import cannot be undone."),
       ],
       remarksOf(checked),
       h("div", button("Import", () => store(true), { class: "primary" })),
