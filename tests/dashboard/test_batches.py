@@ -11,6 +11,8 @@ from tests.dashboard.browsing import HOSTILE, go, token_for
 from tests.dashboard.records import enter, file, press, row, submit, traces
 from tests.service.batches import START, begin, course, feed, trajectory_file
 from tests.service.harness import at
+from tests.service.sampled import run_batch
+from tests.service.test_retention import DAY, prune
 
 
 def test_a_batch_from_its_start_to_its_outcome_and_corrections(api, visit):
@@ -179,3 +181,16 @@ def test_names_stay_text_on_every_page_the_report_and_the_export(api, visit, mod
     expect(page.locator(".sheet h1")).to_have_text(names[-1])
     footers = page.evaluate("document.adoptedStyleSheets.at(-1).cssRules[0].cssRules[0].cssText")
     assert re.search(r'content: "Batch \\"}a{b:c}#\?%&\\\\ · as of [^"]*"; }$', footers)
+
+
+def test_a_batch_that_retention_has_thinned_offers_only_what_it_can_do(api, model, visit):
+    api.deploy(model)
+    run_batch(api, 1, samples=())
+    run_batch(api, 39, samples=(), ended=False)
+    api.set_clock(30 * DAY)
+    prune(api, "results", 20)
+    page = visit(api, "/batches/B1")
+    expect(page.get_by_text("Retention has deleted results of this batch.")).to_be_visible()
+    expect(page.get_by_text("No trends are left")).to_be_visible()
+    expect(page.get_by_role("link", name="Try a model")).to_be_visible()
+    expect(page.get_by_role("button", name=re.compile("Score again|Reopen|Void"))).to_have_count(0)

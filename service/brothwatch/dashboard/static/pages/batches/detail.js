@@ -33,11 +33,15 @@ function actionsFor(batch) {
 function correctionsFor(batch) {
   const state = stateOf(batch);
   const offer = (role, text, act) => may(role) && button(text, () => act(batch), { class: "quiet" });
+  const correcting = offer("operator", "Correct", correct);
+  const trying = state !== "void" && may("scientist") && !batch.deleted?.includes("spectra")
+    && h("a.button.quiet", { href: href("/workbench/rescore", { batch: batch.id }) }, "Try a model");
+  // The others would score it again. Its name can still be corrected.
+  if (batch.deleted?.length) return [correcting, trying];
   return [
-    offer("operator", "Correct", correct),
+    correcting,
     state !== "void" && offer("scientist", "Score again", () => actions.rescore(`Score batch ${batch.id} again`, [batch])),
-    state !== "void" && may("scientist")
-      && h("a.button.quiet", { href: href("/workbench/rescore", { batch: batch.id }) }, "Try a model"),
+    trying,
     state === "finished" && offer("scientist", "Reopen", actions.reopenBatch),
     state === "void" ? offer("scientist", "Restore", actions.restoreBatch) : offer("scientist", "Void", actions.voidBatch),
   ];

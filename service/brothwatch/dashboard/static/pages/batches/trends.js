@@ -19,6 +19,9 @@ function nothingYet(batch) {
       "Trends appear with the first one. If it is overdue, look at the ", link("instruments", "/instruments"),
       ", or correct the batch's times."]);
   }
+  if (batch.deleted?.length) {
+    return empty("No trends are left", "After a deletion a batch cannot be scored again. A backup from before has it whole.");
+  }
   return empty("Its spectra have no predictions",
     "Deploy a calibration on its instrument, and then score this batch again.", linkButton("Models", "/models"));
 }
