@@ -110,3 +110,9 @@ def test_jobs_queue_within_a_bound_and_can_be_cancelled(api):
     assert workers() == []
     api.refused(409, "POST", f"/jobs/{jobs[0]}/cancel")
     assert api.items("/models") == []
+
+
+@pytest.mark.parametrize("kind", ["trajectory", "calibration", "decomposition"])
+def test_a_recipe_that_is_no_unicode_is_refused_at_once(api, kind):
+    sent = {"content": rb'{"recipe": "\ud800"}', "headers": {"Content-Type": "application/json"}}
+    assert "recipe" in api.refused(422, "POST", f"/jobs/{kind}", **sent)

@@ -13,6 +13,8 @@ Figure = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Figures = Annotated[dict[Name, Figure], Field(max_length=500)]
 Seconds = Annotated[Figure, Field(ge=0, le=1e8)]
 Text = Annotated[str, Field(max_length=2000)]
+# With a limit, pydantic also refuses half of a surrogate pair, which cannot be encoded.
+FileText = Annotated[str, Field(max_length=2**20)]
 Words = Annotated[Text, Field(pattern=r"\S")]
 Names = Annotated[list[Name], Field(min_length=1, max_length=5000)]
 Values = SkipValidation[list[float | None] | dict[str, float | None]]
@@ -119,7 +121,7 @@ class PredictRequest(BaseModel):
     values: Values
     dark: SkipValidation[list[float | None] | None] = None
     points: list[float] | None = Field(None, description="The axis, if it is not the model's.")
-    unit: str | None = Field(None, description="The unit of `points`.")
+    unit: Text | None = Field(None, description="The unit of `points`.")
 
 
 class Remark(BaseModel):
@@ -194,7 +196,7 @@ class TrajectoryFit(Fit):
 
     variables: Names | None = Field(None, description="Predictions and named variables; else all.")
     spectra: StrictBool = Field(False, description="Read whole spectra instead.")
-    recipe: str | None = Field(None, description="For spectra: the text of a recipe file.")
+    recipe: FileText | None = Field(None, description="For spectra: the text of a recipe file.")
     time_unit: Literal["s", "min", "h", "d"] = "h"
     components: int | None = Field(None, ge=1, le=1000)
     align: Literal["time", "maturity"] = "time"

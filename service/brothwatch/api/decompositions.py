@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from brothwatch.api import documents, payload
-from brothwatch.api.bodies import Fit, PredictRequest, example
+from brothwatch.api.bodies import FileText, Fit, PredictRequest, example
 from brothwatch.api.common import TheEngine, Who, answer
 from brothwatch.api.documents.base import shown
 from brothwatch.api.documents.results import Served
@@ -34,7 +34,7 @@ class DecompositionFit(Fit):
     phases: _Whole | Annotated[list[Name], Field(max_length=20)] | None = Field(
         None, description="A count, or names in order; 0 for none. Left out: learned."
     )
-    recipe: str | None = Field(
+    recipe: FileText | None = Field(
         None, max_length=1_000_000, description="The text of a recipe file, for its steps."
     )
     seed: _Whole = 0

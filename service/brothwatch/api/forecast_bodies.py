@@ -12,7 +12,7 @@ class NetworkFile(BaseModel):
     model_config = example(name="cho.xml", file="PHNibWw+", roles='[reactions]\ngrowth = "R1"')
 
     name: Name = "network"
-    file: str = Field(description="SBML, COBRA JSON or MAT, gzipped or not, in base64.")
+    file: str = Field(min_length=1, description="SBML, COBRA JSON or MAT, or its gzip, in base64.")
     roles: str = Field(max_length=2**20, description="The text of a roles file.")
     method: Method = "minimum_uptake"
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from brothwatch.api.bodies import Figure, Fit, Names, Words, example
+from brothwatch.api.bodies import Figure, FileText, Fit, Names, Words, example
 from brothwatch.api.common import MAX_NUMBER, Time
 from brothwatch.engine.names import Name
 from brothwatch_models.samples import AtFeed
@@ -25,7 +25,7 @@ class CalibrationFit(_OnSamples):
 
     targets: _Targets = Field(description="Names in the samples.")
     test: list[Name] = Field([], max_length=5000, description="Batches to hold out as a test.")
-    recipe: str | None = Field(
+    recipe: FileText | None = Field(
         None, max_length=1_000_000, description="The text of a recipe file. Left out: a search."
     )
     budget_s: Figure | None = Field(None, gt=0, le=86_400, description="For the search.")

@@ -1,6 +1,7 @@
 """No request to any operation gets a 5xx, or an answer other than the description promises.
 
-BROTHWATCH_FUZZ_EXAMPLES=100 makes it the long run: on both databases, with jobs left to run.
+BROTHWATCH_FUZZ_EXAMPLES=10 makes it the long run: on both databases, with that percentage of the
+jobs left to run.
 BROTHWATCH_FUZZ_SEED picks other requests.
 """
 

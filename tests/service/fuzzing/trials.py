@@ -25,6 +25,8 @@ from brothwatch.api.common import PREFIX
 from tests.service.harness import TOKEN, at, eventually
 
 _PATIENCE_S = 10
+# From so many examples on, every job is left to run. Each takes seconds.
+_ALL = 100
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -171,7 +173,9 @@ class Trials:
     def _send(self, operation, request):
         if "/tokens/" in operation.path and str(request["path_parameters"]["id"]) == "1":
             return  # it would revoke the token of this run
-        if not self._thorough:
+        is_work = operation.path.removeprefix(PREFIX).startswith(("/jobs", "/imports"))
+        left_to_run = is_work and self._thorough and self._random.random() < self._examples / _ALL
+        if not left_to_run:
             request["query"].pop("wait", None)
         if request.get("media_type") == "application/json":
             with suppress(TypeError):  # Schemathesis itself would not send a NaN
@@ -188,7 +192,7 @@ class Trials:
                 self._found(operation, f"{each.title}: {each.message[:300]}", request)
         if response.status_code >= 400 and not _is_problem(response):
             self._found(operation, f"no problem document: {response.content[:200]}", request)
-        if response.status_code == 202 and self._thorough:
+        if response.status_code == 202 and left_to_run:
             self._await(operation, orjson.loads(response.content)["id"])
 
     def _found(self, operation, finding, request):
