@@ -17,7 +17,12 @@ from brothwatch.store import Snapshot
 router = APIRouter(tags=["batches"])
 
 
-@router.post("/batches/{id}/notes", status_code=201, response_model=documents.Note)
+@router.post(
+    "/batches/{id}/notes",
+    status_code=201,
+    response_model=documents.Note,
+    responses={200: {"description": "This note was already stored.", "model": documents.Note}},
+)
 async def add_note(id: str, body: bodies.NewNote, engine: TheEngine, who: Who) -> Response:
     """Note an inoculation, a feed, a temperature shift or free text, done or planned."""
     times = {"time": micros(body.time) or engine.clock(), "ended_at": micros(body.ended_at)}

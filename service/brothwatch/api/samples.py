@@ -49,7 +49,12 @@ Unpaired = Annotated[bool, Query(description="Only those that have no spectrum."
 Withdrawn = Annotated[bool, Query(description="Also those that are withdrawn.")]
 
 
-@router.post("/batches/{id}/samples", status_code=201, response_model=SampleDocument)
+@router.post(
+    "/batches/{id}/samples",
+    status_code=201,
+    response_model=SampleDocument,
+    responses={200: {"description": "This sample was already stored.", "model": SampleDocument}},
+)
 async def add_sample(id: str, body: NewSample, engine: TheEngine, who: Who) -> Response:
     """Keep laboratory values for broth drawn at a time. More for the same time join them."""
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from brothwatch.api import bundle
 from brothwatch.engine.clock import parse_time
+from brothwatch.spool.items import Stamp, pack
+from brothwatch.spool.pieces import Piece, Sender, Standing, to_wire
 from brothwatch_drivers.measurement import Measurement
 from brothwatch_models.axis import Axis
 from brothwatch_models.decomposition.fitting import decompose
@@ -14,10 +16,18 @@ from brothwatch_models.decomposition.methods import Method
 from brothwatch_models.model_file import dump_model
 from brothwatch_models.trajectory import BatchData, fit_outcome, fit_trajectory
 from tests.service.batches import HOURS, NAMES, course, feed
-from tests.service.harness import AXIS, TOKEN, at, model_file, spectrum
+from tests.service.harness import AXIS, NOON, TOKEN, at, model_file, spectrum
 from tests.service.sampled import HOUR, RECIPE, TWO_PROBES, run_batch, start_of
 
-PLANT = TWO_PROBES + "[modbus]\nport = 0\n"
+PLANT = f"""{TWO_PROBES}
+[[reactors.instruments]]
+id = "far-2"
+driver = "folder"
+collector = "lab"
+
+[modbus]
+port = 0
+"""
 FINISHED = ["B1", "B2", "B3", "B4", "B5"]
 _TAG = "R1.predictions.glucose"
 _ADVICE = {"law": "glucose", "set_point": 3, "feed_glucose": 100, "volume": 5, "max_rate": 20}
@@ -93,6 +103,8 @@ class Furnished:
             return self._batch(method, action)
         if resource == "deployments" and action not in ("end", "roll-back"):
             return self._mostly(2 if action in ("drift", "accept") else 1, range(1, 6))
+        if action == "spool":
+            return self._mostly("far-2", ["raman-1"])
         if action == "in-service":
             self.service.http.post("/instruments/raman-1/out-of-service", json={"reason": "Dirty."})
         maker = getattr(self, f"_new_{resource.replace('-', '_')}", None)
@@ -148,6 +160,8 @@ class Furnished:
             "model": self.models["candidate"],
             "target": "glucose",
             "variable": "pH",
+            "what": "spectra",
+            "older_than": "2y",
             **({"name": "more.csv"} if path.endswith(("/file", "/files")) else {}),
             **({"timezone": "UTC", "batch": "B39"} if path == "/samples/file" else {}),
         }
@@ -161,6 +175,8 @@ class Furnished:
         stored = Measurement(parse_time(at(start_of(1) + number / 1000)), AXIS, values)
         past = {"started_at": at(-9e6 - 2 * number), "ended_at": at(-9e6 - 2 * number + 1)}
         place = {"instrument": "raman-2", "product": f"product-{number}"}
+        item = pack("far-2", Stamp("ab", number, NOON), Measurement(parse_time(now), AXIS, values))
+        piece = Piece({"far-2": Standing()}, [item])
         return {
             "POST /models": self._files["candidate"],
             "POST /models/{id}/predict": {"values": values.tolist()},
@@ -184,6 +200,7 @@ class Furnished:
             "POST /samples": {"samples": [{"reactor": "R1", **sample}]},
             "POST /samples/file": f"time,glucose (g/L)\n{before},2.5\n".encode(),
             "POST /instruments/{id}/measurements": {"time": now, "values": values.tolist()},
+            "POST /instruments/{id}/spool": to_wire(Sender(collector="lab"), piece),
             "POST /limits": {"reactor": "R1", "name": "glucose", "low": 1, "product": str(number)},
             "POST /session": {"token": TOKEN},
             "POST /principals": {"name": f"user-{number}", "role": "viewer"},

@@ -31,7 +31,7 @@ def test_every_operation(database, start, model, caplog):
     trials = Trials(Furnished(service, model), description, SEED, EXAMPLES or 1, bool(EXAMPLES))
     try:
         # What an odd request has stored may break only the reading of it.
-        for operation in (*changing, *reading):
+        for operation in (*(reading if EXAMPLES else ()), *changing, *reading):
             trials.run(operation)
     finally:
         trials.close()
