@@ -64,6 +64,10 @@ async def kills(rig):
         if number % 5 == 1:
             await _kill_while_starting(rig, service, rig.timings["a restart took"][-1])
         rig.timings["a restart took"].append(await rig.revive(service))
+    # However few and quick the kills were, some batches get far enough to go wrong.
+    rig.flood.set()
+    histories = [each for each in rig.reactors if each.past]
+    await rig.until(lambda: all(len(e.times) > e.rows // 3 for e in histories), "the histories")
 
 
 async def restarts(rig):

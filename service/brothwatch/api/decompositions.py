@@ -34,9 +34,7 @@ class DecompositionFit(Fit):
     phases: _Whole | Annotated[list[Name], Field(max_length=20)] | None = Field(
         None, description="A count, or names in order; 0 for none. Left out: learned."
     )
-    recipe: FileText | None = Field(
-        None, max_length=1_000_000, description="The text of a recipe file, for its steps."
-    )
+    recipe: FileText | None = Field(None, description="The text of a recipe file, for its steps.")
     seed: _Whole = 0
 
 

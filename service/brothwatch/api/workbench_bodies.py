@@ -26,7 +26,7 @@ class CalibrationFit(_OnSamples):
     targets: _Targets = Field(description="Names in the samples.")
     test: list[Name] = Field([], max_length=5000, description="Batches to hold out as a test.")
     recipe: FileText | None = Field(
-        None, max_length=1_000_000, description="The text of a recipe file. Left out: a search."
+        None, description="The text of a recipe file. Left out: a search."
     )
     budget_s: Figure | None = Field(None, gt=0, le=86_400, description="For the search.")
 

@@ -155,8 +155,8 @@ class Writer:
                 log.info("The database is back")
                 self.failure = None
             self._untold = partial(self._tell, turn.events, turn.state.last_event, group, answers)
-            # With more to score, these answers wait until that is being written: the event loop
-            # then works during the disk's turn, and does not vie with the scoring.
+            # With more to score, these answers wait until that is being committed: the event
+            # loop then works during the disk's turn, and does not vie for Python's lock.
             if not (self._queue and _joinable(group[0], self._queue[0])):
                 self._release()
 
@@ -184,8 +184,9 @@ class Writer:
             else:
                 store.reason = group[0].reason
                 answers = [first(turn)]
-            self._release()
             turn.finish()
+            store.flush()
+            self._release()
         return answers, turn
 
     def _has_stored(self) -> bool:

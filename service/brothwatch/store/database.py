@@ -26,6 +26,8 @@ _SQLITE_PRAGMAS = (
     "temp_store=MEMORY",
     "journal_mode=WAL",
     "synchronous=FULL",
+    # A log of 32 MB. Index pages change with every commit, and so are copied less often.
+    "wal_autocheckpoint=4000",
     "foreign_keys=ON",
 )
 _URL_FORMS = "use sqlite:///FILE or postgresql://USER@HOST/NAME"
