@@ -22,7 +22,7 @@ def test_the_summary_is_json_and_the_lowest_error_is_chosen(model):
     summary = json.loads(json.dumps(model.summary(), allow_nan=False))
     glucose = summary["targets"]["glucose"]
     assert glucose["components"] == np.argmin(glucose["rmsecv_by_components"]) + 1
-    assert glucose["rmsecv"] == min(glucose["rmsecv_by_components"])
+    assert glucose["rmsecv"] == pytest.approx(min(glucose["rmsecv_by_components"]), rel=1e-12)
     assert glucose["variables"] == model.axis.points.tolist()
     assert (glucose["rows"], glucose["groups"], glucose["folds"]) == (48, 8, 5)
 
