@@ -19,9 +19,10 @@ from brothwatch.engine.engine import Engine, running
 from brothwatch.engine.polling import SpoolSettings
 from brothwatch.scada.expiry import InUse, certificates_in_use, warn_daily
 from brothwatch.scada.faces import Faces, serving_faces
-from brothwatch.store import Store
+from brothwatch.store import Store, StoreUnavailableError
 from brothwatch_drivers.sockets import listen, url
 from brothwatch_drivers.waiting import alongside
+from brothwatch_models.errors import InputError
 
 _SHUTDOWN_GRACE_S = 5
 _STALLED_S = 3
@@ -78,10 +79,16 @@ async def serving(
         stack.enter_context(threadpool_limits(1))
         read_plant = (lambda: load_config(config.plant_file).plant) if config.plant_file else None
         spool = SpoolSettings(config.spool_path, config.spool_limit_mb)
-        engine = await stack.enter_async_context(
-            running(config.plant, store, spool, clock, read_plant, admin_token)
-        )
-        faces = await stack.enter_async_context(serving_faces(engine, config.scada))
+        try:
+            engine = await stack.enter_async_context(
+                running(config.plant, store, spool, clock, read_plant, admin_token)
+            )
+            faces = await stack.enter_async_context(serving_faces(engine, config.scada))
+        except StoreUnavailableError as error:
+            raise InputError(
+                f"cannot write to the database {store.name}: {error}. Check that it has room and "
+                "that no other program holds it, then start again"
+            ) from None
         certificate, private_key = config.tls or (None, None)
         served = faces.opcua.certificate if faces.opcua else None
 

@@ -3,17 +3,19 @@
 import asyncio
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
-from sqlalchemy import create_engine, event, make_url
+from sqlalchemy import create_engine, event, exc, make_url
 
 from brothwatch.engine import polling
 from brothwatch.spool import forwarding
 from brothwatch.spool.disk import Spool
-from brothwatch.store import StoreUnavailableError
+from brothwatch.store import StoreUnavailableError, schema, writing
 from brothwatch_drivers.measurement import Measurement
+from brothwatch_models.errors import InputError
 from tests.service.collectors import TAGS, reading
 from tests.service.harness import NOON, PLANT, at, eventually, spectrum
 from tests.service.test_store import cut_connections
@@ -202,3 +204,44 @@ def test_service_whose_spool_another_holds_polls_on_and_says_so(api, request, mo
     assert times(api, "raman-1") == [at(-2), at(-1)]
     api.run(other.close())
     eventually(lambda: api.get("/instruments/raman-1")["spool"]["trouble"] is None)
+
+
+def test_start_on_a_full_database_names_the_cause(api, monkeypatch):
+    api.push(0)
+    api.stop()
+
+    def no_room(*_):
+        raise exc.OperationalError("INSERT", (), sqlite3.Error("database or disk is full"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "insert", no_room)
+        with pytest.raises(InputError, match=r"cannot write to the database.*disk is full\. Check"):
+            api.start()
+    api.start()
+    assert times(api, "raman-1") == [at(0)]
+
+
+def test_commit_is_told_although_the_next_one_hangs(api, monkeypatch):
+    engine, flushes, released = api.engine, [], threading.Event()
+    flush = writing.Transaction.flush
+
+    def second_measurement_hangs(transaction):
+        if transaction._waiting.get(schema.measurements):
+            flushes.append(transaction)
+            if len(flushes) == 1:
+                eventually(lambda: engine.writer.waiting == 2)
+            else:
+                released.wait(60)
+        flush(transaction)
+
+    monkeypatch.setattr(writing.Transaction, "flush", second_measurement_hangs)
+    with ThreadPoolExecutor() as pool:
+        try:
+            first = pool.submit(api.push, -2)
+            eventually(lambda: flushes)
+            second = pool.submit(api.push, -1)
+            assert first.result(20)["time"] == at(-2)
+            assert not second.done()
+        finally:
+            released.set()
+        assert second.result()["time"] == at(-1)

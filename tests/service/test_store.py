@@ -1,4 +1,7 @@
 import sqlite3
+import subprocess
+import sys
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -100,3 +103,26 @@ def test_unusable_database_is_named_without_its_password(tmp_path, url, cause):
 )
 def test_records_that_are_inserted_by_position_have_their_tables_order(record, table):
     assert record._fields == tuple(table.columns.keys())
+
+
+_WITH_LITTLE_ROOM = """
+import resource, sys
+from brothwatch.store import Store, StoreUnavailableError
+store = Store(sys.argv[1])
+with store.read() as snapshot:  # Closing the last connection would empty the log too.
+    snapshot.last_id("events")
+resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+for number in range(300):
+    try:
+        with store.write() as transaction:
+            transaction.save_states({("count", "of commits"): number})
+        print("stored")
+    except StoreUnavailableError:
+        print("refused")
+"""
+
+
+def test_sqlite_reuses_a_log_that_cannot_grow(sqlite_url):
+    command = [sys.executable, "-c", _WITH_LITTLE_ROOM, sqlite_url]
+    outcomes = Counter(subprocess.check_output(command, text=True).split())
+    assert 0 < outcomes["refused"] < 10

@@ -31,6 +31,8 @@ _GROUP_SIZE = 256
 STUCK_S = 300
 # A full database still commits what needs no room, so that is no sign of its return.
 _FULL_S = 5
+# The longest that a commit's answers and events wait for the next commit to begin.
+_HELD_S = 0.05
 
 # Why the caller makes its changes, for the audit trail.
 stated_reason: ContextVar[str | None] = ContextVar("stated_reason", default=None)
@@ -70,7 +72,9 @@ class Writer:
         self._queue: deque[_Job] = deque()
         self._wake = threading.Event()
         self._weight = 0
-        self._untold: Callable[[], None] | None = None
+        self._holding = False
+        # The event loop's own: what tells a held commit, and the timer that would.
+        self._held: tuple[Callable[[], None], asyncio.TimerHandle] | None = None
         self._closing = False
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
@@ -154,16 +158,25 @@ class Writer:
             if self.failure and (self._has_stored() or time.monotonic() > self._full_until):
                 log.info("The database is back")
                 self.failure = None
-            self._untold = partial(self._tell, turn.events, turn.state.last_event, group, answers)
+            tell = partial(self._tell, turn.events, turn.state.last_event, group, answers)
             # With more to score, these answers wait until that is being committed: the event
             # loop then works during the disk's turn, and does not vie for Python's lock.
-            if not (self._queue and _joinable(group[0], self._queue[0])):
-                self._release()
+            self._holding = bool(self._queue) and _joinable(group[0], self._queue[0])
+            self._loop.call_soon_threadsafe(partial(self._hold, tell) if self._holding else tell)
 
     def _release(self) -> None:
-        if self._untold:
-            self._loop.call_soon_threadsafe(self._untold)
-            self._untold = None
+        if self._holding:
+            self._holding = False
+            self._loop.call_soon_threadsafe(self._let_go)
+
+    def _hold(self, tell: Callable[[], None]) -> None:
+        self._held = tell, self._loop.call_later(_HELD_S, self._let_go)
+
+    def _let_go(self) -> None:
+        if self._held:
+            (tell, timer), self._held = self._held, None
+            timer.cancel()
+            tell()
 
     def _tell(
         self, events: Sequence[Event], last: int, group: list[_Job], answers: Sequence[Any]

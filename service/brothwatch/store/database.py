@@ -170,6 +170,10 @@ class Store(Database):
                     transaction.flush()
                     self.lease.before_commit(connection, epoch)
         except StoreUnavailableError:
+            if self._sqlite and self._writer:
+                # SQLite uses its log again only once that is long, and may lack the room for it.
+                with suppress(StoreFailure):
+                    self._writer.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
             # PostgreSQL's lock lives in the session: the next write must take it anew.
             self._drop_writer()
             raise
