@@ -5,7 +5,9 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
+from brothwatch.engine import duty
 from brothwatch.store import copying, lease
+from tests.opcua import rig
 from tests.service.databases import BOTH, migrated_file
 from tests.service.harness import PLANT, ThreadService, model_file
 from tests.service.leases import DatabaseLine
@@ -126,3 +128,21 @@ def api(sqlite_url, start):
 @pytest.fixture(scope="session")
 def model():
     return model_file()
+
+
+@pytest.fixture
+def standby(tmp_path, quick_leases, monkeypatch):
+    """Start a service as `serve --standby` would, with a folder of its own."""
+    started = []
+    # A busy machine is no freeze.
+    monkeypatch.setattr(duty, "SIGN_OF_LIFE_S", lease.HELD_S)
+
+    def start(database, plant=PLANT):
+        folder = tmp_path / str(len(started))
+        rig.trust(folder) if "[opcua]" in plant else folder.mkdir()
+        started.append(ThreadService(folder, database, plant, standby=True))
+        return started[-1].start()
+
+    yield start
+    for each in reversed(started):
+        each.close()

@@ -116,23 +116,42 @@ def test_service_does_not_make_a_collectors_driver(tmp_path):
         command("check", path, "--collector", "lab")
 
 
-def test_check_tries_the_service_and_each_token(tmp_path, sqlite_url, start, capsys):
-    service, path = start(sqlite_url, PLANT), tmp_path / "own.toml"
+@pytest.fixture
+def check(tmp_path):
+    """Check the collector with these addresses, and its own copy of the plant file."""
     (tmp_path / "exports").mkdir()
     export(tmp_path, 1)
 
-    def check(url, token):
-        path.write_text(PLANT.replace("token_files", f'urls = ["{url}"]\ntoken_files'))
+    def check(*urls, token=TOKEN, name="lab"):
+        plant = PLANT.replace("token_files", f"urls = {json.dumps(urls)}\ntoken_files")
+        (path := tmp_path / "own.toml").write_text(plant.replace('"lab"', f'"{name}"'))
         (tmp_path / "raman-1.token").write_text(token)
-        app(["check", str(path), "--collector", "lab", "--connect"], standalone_mode=False)
+        app(["check", str(path), "--collector", name, "--connect"], standalone_mode=False)
 
-    check(service.url, TOKEN)
+    return check
+
+
+def test_check_tries_each_address_and_token(sqlite_url, start, check, capsys):
+    service = start(sqlite_url, PLANT)
+    check(service.url)
     assert "accepts each token" in capsys.readouterr().out
     with closing(DeadEnd()) as nowhere:
-        for url, said in ((service.url, "raman-1: the service refused (401)"), (nowhere.url, None)):
+        for more, changed, said in (
+            ((), {"token": "another"}, "raman-1: the service refused (401)"),
+            ((), {"name": "other"}, "is read by the collector 'lab'"),
+            ((nowhere.url,), {}, f"{nowhere.url} cannot be reached"),
+        ):
             with pytest.raises(InputError, match="would not get through"):
-                check(url, "another")
+                check(service.url, *more, **changed)
             printed = capsys.readouterr().out
-            assert (said or f"{url} cannot be reached") in printed
+            assert said in printed
             assert "raman-1: works" in printed
     assert service.items("/reactors/R1/results") == []
+
+
+def test_check_takes_a_standby_beside_the_active_service(postgres_url, standby, check, capsys):
+    active, waiting = standby(postgres_url, PLANT), standby(postgres_url, PLANT)
+    check(waiting.url, active.url)
+    assert f"{waiting.url}: is reached, but takes nothing" in capsys.readouterr().out
+    with pytest.raises(InputError, match="would not get through"):
+        check(waiting.url)

@@ -162,7 +162,7 @@ def test_demo_shows_two_reactors_and_a_batch_going_wrong_and_tidies_up(tmp_path,
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_stop_does_not_wait_for_ever_on_a_frozen_database(line, plant_file):
+def test_a_stop_does_not_wait_for_ever_on_a_frozen_database(line, plant_file, capfd):
     hasty = "from brothwatch.cli import main, running; running._TIDYING_S = 2; main()"
     command = ("serve", "--config", plant_file, "--database", line.url, "--port", 0)
     with Process(*command, program=("-c", hasty)) as service:
@@ -172,3 +172,4 @@ def test_a_stop_does_not_wait_for_ever_on_a_frozen_database(line, plant_file):
             service.http.post("/batches", json={"id": "B1", "reactor": "R1"}, timeout=0.5)
         service.process.terminate()
         assert service.process.wait(20) == 1
+    assert "Not stopped after 2 s" in capfd.readouterr().err

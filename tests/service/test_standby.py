@@ -10,7 +10,7 @@ from asyncua import ua
 from websockets.exceptions import ConnectionClosed
 
 from brothwatch.client import Client, ServiceError, _calls
-from brothwatch.engine import duty, polling
+from brothwatch.engine import polling
 from brothwatch.engine.clock import SECOND, to_datetime
 from brothwatch.store import lease
 from brothwatch_drivers.measurement import Measurement
@@ -20,7 +20,6 @@ from tests.service.harness import (
     NOON,
     PLANT,
     TOKEN,
-    ThreadService,
     at,
     eventually,
     receive,
@@ -30,24 +29,6 @@ from tests.service.leases import pass_for_database, pass_for_holder
 from tests.service.relay import Relay
 from tests.service.scada.peers import WITH_MODBUS, ControlSystem, RawModbus, tag
 from tests.service.test_webhooks import TABLE, ph, receivers, settled, watching  # noqa: F401
-
-
-@pytest.fixture
-def standby(tmp_path, quick_leases, monkeypatch):
-    """Start a service as `serve --standby` would, with a folder of its own."""
-    started = []
-    # A busy machine is no freeze.
-    monkeypatch.setattr(duty, "SIGN_OF_LIFE_S", lease.HELD_S)
-
-    def start(database, plant=PLANT):
-        folder = tmp_path / str(len(started))
-        rig.trust(folder) if "[opcua]" in plant else folder.mkdir()
-        started.append(ThreadService(folder, database, plant, standby=True))
-        return started[-1].start()
-
-    yield start
-    for each in reversed(started):
-        each.close()
 
 
 def probe(service, name="healthz"):

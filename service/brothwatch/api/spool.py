@@ -66,8 +66,13 @@ async def take_piece(id: str, request: Request, engine: TheEngine) -> Response:
 
 
 @router.get("/instruments/{id}/spool", response_model=DriverNotes)
-async def get_driver_notes(id: str, engine: TheEngine) -> Response:
-    """What the instrument's driver has noted, such as the files that it has taken."""
+async def get_driver_notes(id: str, engine: TheEngine, collector: str | None = None) -> Response:
+    """What the instrument's driver has noted, such as the files that it has taken.
+
+    With `collector`, it answers 409 unless that one may deliver for the instrument.
+    """
+    if collector is not None:
+        spooled.check_served(engine.plant, id, collector)
     scope = spooled.notes_scope(engine.plant.instrument(id).id)
     return await engine.read(lambda store: answer({"notes": store.states(scope)}))
 

@@ -8,6 +8,12 @@ import typer
 
 from brothwatch.cli.output import counted, printable
 
+_VERDICTS = {
+    "works": "answers, and accepts each token",
+    "waits": "is reached, but takes nothing at present",
+    "fails": "FAILED",
+}
+
 
 def check(
     plant_file: Annotated[Path, typer.Argument(help="The plant file.")],
@@ -70,22 +76,23 @@ def _check_collector(plant_file: Path, name: str, timeout: float | None) -> None
 
     from brothwatch.cli.check_connect import try_instruments
     from brothwatch.collector.settings import load_collector
-    from brothwatch.collector.trying import obstacles
+    from brothwatch.collector.trying import try_address
     from brothwatch_models.errors import InputError
 
     settings = load_collector(plant_file, name)
-    drivers, found = settings.drivers, []
+    drivers, verdicts = settings.drivers, set()
     print(f"{plant_file} is valid for the collector {name}, which reads {', '.join(drivers)}.")
     if not timeout:
         return
-    if settings.urls:
-        found = asyncio.run(obstacles(settings, os.environ.get("BROTHWATCH_TOKEN")))
-        print(f"The service: {'FAILED' if found else 'answers, and accepts each token'}")
-        for each in found:
+    for url in settings.urls:
+        trial = asyncio.run(try_address(settings, url, os.environ.get("BROTHWATCH_TOKEN")))
+        verdicts.add(trial.verdict)
+        print(f"The service at {printable(url)}: {_VERDICTS[trial.verdict]}")
+        for each in trial.findings:
             print(f"  {printable(each)}")
-    else:
+    if not settings.urls:
         print("The service is not tried, since the collector has no urls.")
     print(f"Trying {counted(len(drivers), 'instrument')}, for up to {timeout:g} s.", flush=True)
     try_instruments(drivers, timeout)
-    if found:
+    if "fails" in verdicts or verdicts == {"waits"}:
         raise InputError("the collector would not get through to the service: see above")

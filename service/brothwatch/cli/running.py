@@ -4,8 +4,9 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Literal
 
 LogFormat = Literal["text", "json"]
@@ -35,6 +36,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None], log_format: LogFormat = "
         logging.getLogger(__name__).error(
             "Not stopped after %s s, so it ends now: check the database and the disk", _TIDYING_S
         )
+        time.sleep(0.5)  # for the log's own thread, which may be held too
         os._exit(1)
 
     deadline = threading.Timer(_TIDYING_S, give_up)
@@ -52,8 +54,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None], log_format: LogFormat = "
         with suppress(asyncio.CancelledError):
             await task
 
-    with (
-        logging_as(json_lines=log_format == "json"),
-        asyncio.Runner(loop_factory=new_event_loop) as runner,
-    ):
-        runner.run(main())
+    with ExitStack() as stack:
+        stack.callback(deadline.cancel)
+        stack.enter_context(logging_as(json_lines=log_format == "json"))
+        stack.enter_context(asyncio.Runner(loop_factory=new_event_loop)).run(main())

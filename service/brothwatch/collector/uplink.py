@@ -30,6 +30,10 @@ _GREETING_TIMEOUT = httpx.Timeout(5, connect=3)
 _TIMEOUT = httpx.Timeout(10, connect=3)
 
 
+class NotNowError(AwayError):
+    """Brothwatch itself has answered, but takes nothing at present, as when it stands by."""
+
+
 class Uplink:
     """Calls the address that last answered, and the others in turn when that does not.
 
@@ -75,6 +79,10 @@ class Uplink:
         notes: dict[str, str] = await self._call("GET", instrument, None, _TIMEOUT, "notes")
         return notes
 
+    async def ask_leave(self, instrument: str) -> None:
+        """Raise as sending for the instrument would, and store nothing."""
+        await self._call("GET", instrument, None, _TIMEOUT, "notes", as_collector=True)
+
     def _token(self, instrument: str) -> str:
         try:
             return self._token_of(instrument)
@@ -89,11 +97,14 @@ class Uplink:
         timeout: httpx.Timeout,
         key: str,
         on_try: Callable[[], None] = lambda: None,
+        as_collector: bool = False,
     ) -> Any:
         path = "/api/v1" + route("instruments", instrument, "spool")
+        if as_collector:
+            path += f"?{httpx.QueryParams(collector=self._collector)}"
         token = f"Bearer {self._token(instrument)}".encode()
         headers = {b"Authorization": token, b"Content-Type": MEDIA_TYPE.encode()}
-        causes, refusal = {}, None
+        causes, refusal, away = {}, None, AwayError
         for url in list(self._urls):
             on_try()
             try:
@@ -104,14 +115,14 @@ class Uplink:
             except httpx.HTTPError as error:
                 causes[url] = _why_unreachable(error)
             except AwayError as error:
-                causes[url] = str(error)
+                causes[url], away = str(error), type(error)
             except (BarredError, RefusedError) as error:
                 refusal = error
                 break
             else:
                 break
         else:
-            raise AwayError("; ".join(f"{url} {causes[url]}" for url in sorted(causes)))
+            raise away("; ".join(f"{url} {causes[url]}" for url in sorted(causes)))
         if url != self._urls[0]:
             log.info("The service answers at %s", url)
             self._urls.sort(key=lambda each: each != url)
@@ -134,7 +145,7 @@ def _read(response: httpx.Response, key: str) -> Any:
                 raise BarredError(said)
             if status in (413, 422, 500):
                 raise RefusedError(said, final=status != 500)
-            raise AwayError(f"answered {status} ({detail.partition(':')[0]})")
+            raise NotNowError(f"answered {status} ({detail.partition(':')[0]})")
         case dict() if status == 200 and document.keys() == {key}:
             return document[key]
     raise AwayError(f"answered {status}, but not as Brothwatch: check the address")
