@@ -107,10 +107,10 @@ def test_records_that_are_inserted_by_position_have_their_tables_order(record, t
 
 _WITH_LITTLE_ROOM = """
 import resource, sys
-from brothwatch.store import Store, StoreUnavailableError
+from brothwatch.store.database import Database, Store, StoreUnavailableError
 store = Store(sys.argv[1])
-with store.read() as snapshot:  # Closing the last connection would empty the log too.
-    snapshot.last_id("events")
+reader = Database(sys.argv[1])
+reader.revision()  # Closing the last connection would empty the log too.
 resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 for number in range(300):
     try:
