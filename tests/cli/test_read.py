@@ -106,3 +106,9 @@ def test_axis_is_printed_as_a_plant_file_takes_it(tmp_path, capsys, header, shor
         assert (axis.names, axis.units) == (("pH", "glucose", "cell count"), (None, "g/L", None))
     else:
         assert axis == read_measurements(tmp_path / "t.csv").axis
+
+
+def test_times_are_shown_from_the_earliest_to_the_latest(brothwatch):
+    rows = "".join(f"2026-03-02 {hour:02}:00,1,2\n" for hour in (12, 9, 11))
+    shown = brothwatch("read", "/dev/stdin", input=f"time,400,401\n{rows}").stdout
+    assert "2026-03-02T09:00:00 to 2026-03-02T12:00:00" in shown

@@ -1,6 +1,7 @@
 """A file's measurements, for a person or as JSON."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
@@ -128,6 +129,8 @@ def _column(rows: Table, name: str) -> str:
     blank = f", {len(texts) - len(filled)} blank" if len(filled) < len(texts) else ""
     if name == rows.find("time") and filled and not is_number(filled[0]):
         times = [time for time in _times(rows) if time]
+        with suppress(ValueError, TypeError):  # Times shown as written stay in the rows' order.
+            times = sorted(times, key=lambda time: datetime.fromisoformat(str(time)))
         return " to ".join(dict.fromkeys(map(str, (times[0], times[-1])))) + blank
     is_key = name in (rows.find("id"), rows.find("batch"))
     if not is_key and sum(map(is_number, distinct)) > len(distinct) / 2:
