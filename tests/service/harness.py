@@ -177,9 +177,9 @@ class ThreadService(Caller, LoopThread):
         super().__init__()
         self._serving = None
 
-    def start(self):
+    def start(self, admin_token=TOKEN):
         config = replace(load_config(self.plant_file), port=0, database=self.database)
-        context = serving(config, TOKEN, lambda: self.now, standby=self._standby)
+        context = serving(config, admin_token, lambda: self.now, standby=self._standby)
         service = self.run(context.__aenter__())
         self._serving, self.engine, self.faces = context, service.engine, service.faces
         self._connect(service.url)

@@ -285,3 +285,24 @@ def test_asking_who_is_calling_may_be_optional(api):
     assert httpx.get(f"{url}?optional=false").status_code == 401
     assert httpx.get(f"{api.url}/api/v1/reactors?optional=true").status_code == 401
     assert httpx.delete(f"{url}?optional=true").status_code == 401
+
+
+def test_a_revoked_admin_token_stays_revoked_and_a_replaced_one_may_return(service, caplog):
+    def works(secret):
+        return service.http.get("/session", headers=bearer({"secret": secret})).is_success
+
+    def start_with(secret):
+        service.stop()
+        service.start(secret)
+
+    start_with("another")
+    assert (works("another"), works(TOKEN)) == (True, False)
+    start_with(TOKEN)
+    (own,) = (each for each in service.items("/tokens") if not each["revoked"])
+    service.call("DELETE", f"/tokens/{own['id']}")
+    start_with(TOKEN)
+    assert not works(TOKEN)
+    assert "was revoked by 'admin'" in caplog.text
+    start_with("a third")
+    start_with(TOKEN)
+    assert (works("a third"), works(TOKEN)) == (True, False)

@@ -25,6 +25,7 @@ from tests.service.sampled import (
     start_of,
     truth,
 )
+from tests.service.test_accounts import bearer, token_for
 
 HERE = {"instrument": "raman-1"}
 
@@ -287,3 +288,23 @@ def test_two_probes_share_a_calibration_but_not_a_correction(start, sqlite_url):
     assert fitted["targets"]["glucose"]["rmsecv"] < 0.05
     wish = {"model": fitted["id"], "batches": ["B1", "B2"]}
     assert "its own slope" in api.refused(422, "POST", "/jobs/correction?wait=true", wish)
+
+
+def test_promotion_puts_no_rebuilt_model_live_without_approval(api, model):
+    api.deploy(model)
+    for number in range(1, 7):
+        run_batch(api, number, samples=(), good=True)
+    trajectory = job(api, "trajectory", variables=["glucose"], components=1)["model"]
+    api.post("/deployments", model=trajectory, reactor="R1")
+    candidate = api.upload(shifted(0.5, ["glucose"]))
+    rebuilt = job(api, "rebuild", model=trajectory, calibration=candidate)["model"]
+    api.plant_file.write_text("[service]\nrequire_approval = true\n" + api.plant_file.read_text())
+    api.restart()
+    second, before = bearer(token_for(api, "scientist")), api.items("/deployments")
+    promotion = ("POST", f"/models/{candidate}/promote", HERE | {"rebuilt": {trajectory: rebuilt}})
+    for unapproved in (candidate, rebuilt):
+        assert f"{unapproved} has not been approved" in api.refused(409, *promotion)
+        assert api.items("/deployments") == before
+        api.call("POST", f"/models/{unapproved}/approve", {"reason": "Checked."}, headers=second)
+    api.call(*promotion)
+    assert rebuilt in [each["model"] for each in api.items("/deployments") if not each["ended_at"]]

@@ -1,6 +1,7 @@
 """Changing principals, and their tokens and sessions."""
 
 import hashlib
+import logging
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +11,9 @@ from brothwatch.engine.clock import to_text
 from brothwatch.engine.errors import AccessError, ConflictError, NotFoundError
 from brothwatch.engine.state import Turn
 from brothwatch.store import Snapshot
-from brothwatch.store.records import Principal, Token, TokenKind
+from brothwatch.store.records import Change, Principal, Token, TokenKind
+
+log = logging.getLogger(__name__)
 
 ADMINISTRATOR = "admin"
 # The name under which the audit trail has what nobody asked for.
@@ -54,10 +57,22 @@ def set_up_administrator(turn: Turn, secret: str | None) -> str | None:
     chosen = secret or new_token()
     current = turn.store.record(Token, kind="set_up", revoked=False)
     if current is None or current.secret_hash != hash_token(chosen.encode()):
+        if who := _revoked_by(turn.store, chosen):
+            log.warning("BROTHWATCH_ADMIN_TOKEN was revoked by %r, and stays so: set another", who)
+            return None
         if current is not None:
             revoke(turn, SERVICE, current.id)
         _issue(turn, SERVICE, ADMINISTRATOR, "set_up", chosen)
     return None if secret else chosen
+
+
+def _revoked_by(store: Snapshot, secret: str) -> str | None:
+    """Who has revoked a token with this secret. Being replaced at a start does not count."""
+    for token in store.records(Token, secret_hash=hash_token(secret.encode()), revoked=True):
+        for change in store.records(Change, subject=f"tokens/{token.id}", action="revoke"):
+            if change.who != SERVICE:
+                return change.who
+    return None
 
 
 def add_principal(turn: Turn, who: str, principal: Principal) -> Principal:

@@ -36,6 +36,15 @@ def awaits_approval(plant: Plant, model: StoredModel) -> bool:
     return plant.require_approval and model.approved_by is None
 
 
+def require_approval(turn: Turn, model_id: str) -> None:
+    """Raise if the model may not go live yet."""
+    if awaits_approval(turn.state.plant, find_model(turn.store, model_id)):
+        raise ConflictError(
+            f"model {model_id} has not been approved, which this site requires: ask a second "
+            "scientist to approve it, and run it as a shadow meanwhile"
+        )
+
+
 def approve(turn: Turn, who: str, model_id: str, reason: str) -> StoredModel:
     """The first approval stays on record."""
     model = find_model(turn.store, model_id)
@@ -98,11 +107,8 @@ def prepare(turn: Turn, wish: Wish, leaving: Collection[int | None]) -> Deployme
     """The next deployment, checked against all in force but those that are `leaving`."""
     state = turn.state
     model = state.library.model(turn.store, wish.model)
-    if wish.mode == "live" and awaits_approval(state.plant, find_model(turn.store, wish.model)):
-        raise ConflictError(
-            f"model {wish.model} has not been approved, which this site requires: ask a second "
-            "scientist to approve it, and run it as a shadow meanwhile"
-        )
+    if wish.mode == "live":
+        require_approval(turn, wish.model)
     binding = bind(turn, model, wish)
     deployment = Deployment(
         id=turn.store.last_id("deployments") + 1,

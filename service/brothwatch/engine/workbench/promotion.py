@@ -86,6 +86,8 @@ def _successors(
                 f"rebuilt: model {model} differs from {old.model} in its {unlike[0]}: give the "
                 "model that rebuilding it made"
             )
+        if model != old.model and old.mode == "live":
+            deployments.require_approval(turn, model)
         instruments = list(dict.fromkeys(each["instrument"] for each in inputs))
         settings: dict[str, object] = {"inputs": inputs, "instruments": instruments}
         if isinstance(after, Trajectory | Outcome):
