@@ -98,12 +98,14 @@ def load_config(path: Path | None) -> Config:
         return replace(_build(_PlantFile.model_validate(document), path.parent), plant_file=path)
 
 
-def load_database_url(path: Path | None) -> str:
-    """Only the plant file's database, so that none of its other secrets need be at hand."""
+def load_storage(path: Path | None) -> Config:
+    """Only the plant file's database and spool, so that none of its secrets need be at hand."""
     if path is None:
-        return _ServiceTable().database
+        return load_config(None)
     with reading(path) as document:
-        return _ServiceTable.model_validate(document.get("service", {})).database_url(path.parent)
+        table = _ServiceTable.model_validate(document.get("service", {}))
+        database, spool = table.database_url(path.parent), table.spool and path.parent / table.spool
+        return Config(Plant(), table.host, table.port, database, path, spool=spool)
 
 
 def _build(file: _PlantFile, folder: Path) -> Config:

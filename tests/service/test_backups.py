@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -12,6 +13,9 @@ from brothwatch.engine.clock import HOUR
 from brothwatch.store import Store, copying
 from brothwatch_models.errors import InputError
 from tests.service.batches import begin, course, feed, trajectory_file
+from tests.service.collectors import reading
+from tests.service.harness import PLANT, at, eventually
+from tests.service.test_outages import sqlite_away, times
 from tests.service.test_stored_database import FIXTURES
 
 CALLS = ("/models", "/deployments", "/audit", "/alarms", "/batches", "/batches/B1/results")
@@ -95,6 +99,60 @@ def test_mistakes_are_named_and_leave_nothing(api, sqlite_url, tmp_path):
         with pytest.raises(InputError, match=words):
             run(*arguments)
     assert not [*tmp_path.glob("new*"), *tmp_path.glob("absent*")]
+
+
+@pytest.mark.parametrize(
+    "address", ["host=db dbname=b password=s3cret", "b:s3cret@db.example/b", "postgresql:/b"]
+)
+def test_a_mistyped_address_becomes_no_file(sqlite_url, tmp_path, monkeypatch, address):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    with pytest.raises(InputError, match="is no URL") as refused:
+        run("move", address, "--database", sqlite_url)
+    assert "s3cret" not in str(refused.value)
+    assert not list(Path().iterdir())
+
+
+def test_a_refused_target_is_left_as_it_is(sqlite_url, tmp_path):
+    run("backup", backup := tmp_path / "monday.db", "--database", sqlite_url)
+    before = backup.read_bytes()
+    with pytest.raises(InputError, match="nothing is overwritten"):
+        run("move", backup, "--database", sqlite_url)
+    assert backup.read_bytes() == before
+
+
+def test_no_new_database_takes_the_place_of_one_that_is_half_moved_away(api, tmp_path):
+    live, away = Path(api.database.removeprefix("sqlite:///")), tmp_path / "away.db"
+    run("backup", backup := tmp_path / "monday.db", "--database", live)
+    api.push(0)
+    log = Path(f"{live}-wal").read_bytes()
+    live.rename(away)
+    with pytest.raises(InputError, match="already using"):
+        run("restore", backup, "--database", live)
+    api.stop()
+    Path(f"{live}-wal").write_bytes(log)  # as after a crash
+    for attempt in (lambda: run("restore", backup, "--database", live), api.start):
+        with pytest.raises(InputError, match="holds the last commits"):
+            attempt()
+    Path(f"{live}-wal").rename(f"{away}-wal")
+    run("restore", backup, "--database", live)
+    with closing(Store(str(away))) as old, old.read() as snapshot:
+        assert snapshot.last_id("measurements") == 1
+
+
+def test_a_move_leaves_no_spooled_measurement_behind(api, postgres_url, start, request):
+    plant = PLANT.replace('"push"', '"folder"\npath = "."\npattern = "*.spc"', 1)
+    sink, spool = api.sink("raman-1"), api.engine.pollers.spool.path
+    with sqlite_away(api, request):
+        api.run(sink.measurement(reading(-5)))
+        api.stop()
+    move = ("move", postgres_url, "--database", api.database, "--config", api.plant_file)
+    with pytest.raises(InputError, match="holds 1 measurement"):
+        run(*move)
+    api.plant_file.write_text(plant := f"[service]\nspool = '{spool}'\n{plant}")
+    run(*move)
+    new = start(postgres_url, plant)
+    eventually(lambda: times(new, "raman-1") == [at(-5)])
 
 
 def test_sqlite_is_backed_up_before_a_migration_and_only_then(tmp_path, monkeypatch):

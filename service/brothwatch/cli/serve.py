@@ -5,11 +5,14 @@ import logging
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from brothwatch.cli.running import LogFormat, run_until_stopped
+
+if TYPE_CHECKING:
+    from brothwatch.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +40,15 @@ def _or_default(plant_file: Path | None) -> Path | None:
     return plant_file or (_DEFAULT_PLANT_FILE if _DEFAULT_PLANT_FILE.exists() else None)
 
 
+def storage_of(plant_file: Path | None) -> "Config":
+    from brothwatch.config import load_storage
+
+    return load_storage(_or_default(plant_file))
+
+
 def database_of(plant_file: Path | None, database: str | None) -> str:
     """The database that `serve` would use with these options."""
-    from brothwatch.config import load_database_url
-
-    return database or load_database_url(_or_default(plant_file))
+    return database or storage_of(plant_file).database
 
 
 def admin_token() -> str | None:

@@ -20,7 +20,7 @@ app = typer.Typer(help="Look into a spool, or empty it.", no_args_is_help=True)
 File = Annotated[Path, typer.Argument(help="The spool. Stop the process that holds it first.")]
 
 
-def _with_spool(path: Path, work: "Callable[[Spool], Awaitable[None]]") -> None:
+def with_spool(path: Path, work: "Callable[[Spool], Awaitable[None]]") -> None:
     import asyncio
 
     from brothwatch.spool.disk import Spool
@@ -65,7 +65,7 @@ def show(
         for item, reason in refused:
             print(f"{item.instrument}: an item is set aside, since {reason}")
 
-    _with_spool(file, work)
+    with_spool(file, work)
 
 
 @app.command()
@@ -87,7 +87,7 @@ def forward(
         count = await forward_all(spool, addresses(url), ca_file, token.strip())
         print(f"Forwarded {counted(count, 'measurement')}. The spool is empty.")
 
-    _with_spool(file, work)
+    with_spool(file, work)
 
 
 @app.command("remove-refused")
@@ -107,4 +107,4 @@ def remove_refused(
         await spool.forget_set_aside(refused)
         print(f"Moved {counted(len(refused), 'item')} to {output}.")
 
-    _with_spool(file, work)
+    with_spool(file, work)

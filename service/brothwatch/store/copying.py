@@ -81,16 +81,20 @@ def vacuum_into(engine: Engine, path: Path) -> None:
         connection.connection.cursor().execute("VACUUM INTO ?", [str(path)])
 
 
-def copy_rows(source: Connection, target: Connection, progress: Progress) -> int:
-    """Fill an empty database, at the source's revision. Returns how many rows it has then.
-
-    The tables are taken as the databases describe them, so JSON passes as the text that it is.
-    """
+def refuse_tables(target: Connection) -> None:
     if tables := inspect(target).get_table_names():
         raise InputError(
             f"the target already has {len(tables)} tables, and nothing is overwritten: give an "
             "empty database, or move its file away"
         )
+
+
+def copy_rows(source: Connection, target: Connection, progress: Progress) -> int:
+    """Fill an empty database, at the source's revision. Returns how many rows it has then.
+
+    The tables are taken as the databases describe them, so JSON passes as the text that it is.
+    """
+    refuse_tables(target)
     upgrade(target, revision_of(source) or "head")
     theirs, ours = MetaData(), MetaData()
     theirs.reflect(source)

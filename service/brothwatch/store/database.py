@@ -1,4 +1,4 @@
-"""Opening a database: durability settings, the one-service lock or lease, and migrations."""
+"""Opening a database: to read it, to copy it, or held for one service and migrated."""
 
 import logging
 import sqlite3
@@ -6,12 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import filelock
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
+from sqlalchemy import Connection, NullPool, exc
 
 from brothwatch.store import copying
+from brothwatch.store.connecting import (
+    SQLITE_PRAGMAS,
+    hold_file,
+    parse_url,
+    postgresql_engine,
+    sqlite_engine,
+)
 from brothwatch.store.lease import InUseError, Lease, SharedLease, cause_of
 from brothwatch.store.mailbox import Mailbox
 from brothwatch.store.reading import Snapshot
@@ -19,18 +24,6 @@ from brothwatch.store.writing import Transaction
 from brothwatch_models.errors import InputError
 
 log = logging.getLogger(__name__)
-
-_SQLITE_PRAGMAS = (
-    "page_size=8192",
-    "cache_size=-8000",
-    "temp_store=MEMORY",
-    "journal_mode=WAL",
-    "synchronous=FULL",
-    # A log of 32 MB. Index pages change with every commit, and so are copied less often.
-    "wal_autocheckpoint=4000",
-    "foreign_keys=ON",
-)
-_URL_FORMS = "use sqlite:///FILE or postgresql://USER@HOST/NAME"
 
 # What a failing database raises inside a transaction, which must then be left.
 StoreFailure = exc.SQLAlchemyError
@@ -47,10 +40,12 @@ class Database:
     """
 
     def __init__(self, url: str, *, as_it_is: bool = False) -> None:
-        self.url, self._url = url, _parse(url)
+        self.url, self._url = url, parse_url(url)
         self._sqlite = self._url.get_backend_name() == "sqlite"
-        pragmas = () if as_it_is else _SQLITE_PRAGMAS
-        self._engine = _sqlite(self._url, pragmas) if self._sqlite else _postgresql(self._url)
+        pragmas = () if as_it_is else SQLITE_PRAGMAS
+        self._engine = (
+            sqlite_engine(self._url, pragmas) if self._sqlite else postgresql_engine(self._url)
+        )
         shown = self._url.set(drivername=self._url.get_backend_name(), query={})
         self.name = shown.render_as_string(hide_password=True)
 
@@ -95,7 +90,7 @@ class Database:
 
 def open_existing(url: str) -> Database:
     """A database that a service has set up, with nothing in it changed."""
-    parsed = _parse(url)
+    parsed = parse_url(url)
     if parsed.get_backend_name() == "sqlite" and not Path(parsed.database or "").is_file():
         raise InputError(f"there is no database {parsed.database}: check the path")
     with ExitStack() as cleanup:
@@ -121,6 +116,21 @@ def open_current(url: str) -> Database:
     return database
 
 
+@contextmanager
+def open_empty(url: str) -> Iterator[Database]:
+    """A database to copy into. One that is refused is left as it is."""
+    with ExitStack() as cleanup:
+        with closing(Database(url, as_it_is=True)) as untouched:
+            if untouched._sqlite:
+                cleanup.callback(hold_file(untouched._url, untouched.name).release)
+            with (
+                _explained(f"cannot open the database {untouched.name}"),
+                untouched._engine.connect() as connection,
+            ):
+                copying.refuse_tables(connection)
+        yield cleanup.enter_context(closing(Database(url)))
+
+
 class Store(Database):
     """A database brought up to date and held for this service. One thread at a time may write.
 
@@ -140,7 +150,7 @@ class Store(Database):
                         f"a standby needs PostgreSQL, and the database is {self.name}: leave "
                         "--standby out, or first run `brothwatch database move postgresql://...`"
                     )
-                cleanup.callback(self._lock_file().release)
+                cleanup.callback(hold_file(self._url, self.name).release)
             cleanup.callback(super().close)
             with self._opening():
                 self._refuse_unknown_revision()
@@ -194,7 +204,7 @@ class Store(Database):
 
     def _claim_lease(self, standby: bool, cleanup: ExitStack) -> Lease:
         # A connection that has died unnoticed is given up while the lease can still be saved.
-        own = _postgresql(self._url, unanswered_ms=3000, poolclass=NullPool)
+        own = postgresql_engine(self._url, unanswered_ms=3000, poolclass=NullPool)
         lease = cleanup.enter_context(closing(SharedLease(own, self.name)))
         lease.claim(standby)
         return lease
@@ -215,17 +225,6 @@ class Store(Database):
         connection, self._writer = self._writer, None
         if connection is not None:
             connection.close()
-
-    def _lock_file(self) -> filelock.BaseFileLock:
-        path = Path(self._url.database or "").resolve()
-        if not path.parent.is_dir():
-            raise InputError(f"the database's folder {path.parent} does not exist: create it")
-        lock = filelock.FileLock(f"{path}.lock", thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise InUseError(self.name) from None
-        return lock
 
     @contextmanager
     def _backed_up_if_older(self) -> Iterator[None]:
@@ -255,60 +254,6 @@ class Store(Database):
                 f"cannot open the database {self.name}: {cause_of(error)}. Check its address, and "
                 "that it is empty or Brothwatch's own"
             ) from None
-
-
-def _parse(text: str) -> URL:
-    try:
-        url = make_url(text) if "://" in text else URL.create("sqlite", database=text)
-    except (exc.ArgumentError, ValueError):
-        raise InputError(f"the database URL cannot be understood: {_URL_FORMS}") from None
-    backend = url.get_backend_name()
-    if backend in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if backend != "sqlite":
-        raise InputError(f"the database kind {backend!r} is not supported: {_URL_FORMS}")
-    if url.database in (None, "", ":memory:"):
-        raise InputError(f"a database in memory would lose every measurement: {_URL_FORMS}")
-    return URL.create("sqlite", database=url.database)
-
-
-def _sqlite(url: URL, pragmas: tuple[str, ...]) -> Engine:
-    # The driver's own transaction handling begins none for reads or schema changes.
-    engine = create_engine(
-        url, connect_args={"isolation_level": None, "cached_statements": 512}, hide_parameters=True
-    )
-
-    @event.listens_for(engine, "do_connect")
-    def create_privately(*_: object) -> None:
-        # Only a new file is opened here: closing one in use would drop SQLite's locks on it.
-        with suppress(OSError):
-            Path(url.database or "").touch(0o600, exist_ok=False)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: Any) -> None:
-        for pragma in pragmas:
-            connection.execute(f"PRAGMA {pragma}")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
-
-    return engine
-
-
-def _postgresql(url: URL, unanswered_ms: int = 30_000, **options: Any) -> Engine:
-    limits = {"connect_timeout": "5", "keepalives_idle": "10"}
-    query = {**limits, "tcp_user_timeout": str(unanswered_ms), **url.query}
-    engine = create_engine(
-        url.set(query=query), pool_pre_ping=True, hide_parameters=True, **options
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: Any) -> None:
-        connection.execute("SET synchronous_commit = on")
-        connection.commit()
-
-    return engine
 
 
 @contextmanager
