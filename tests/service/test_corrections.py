@@ -5,7 +5,9 @@ import pytest
 from brothwatch.engine import rebuilding
 from tests.service.batches import START, begin, course, feed, process_alarms, trajectory_file
 from tests.service.harness import at, eventually, spectrum
+from tests.service.histories import recomputed
 from tests.service.test_trajectories import UPSET, hour, offline, without_model
+from tests.service.test_workbench import shifted
 
 
 def trajectories(service, batch="B1"):
@@ -197,3 +199,25 @@ def test_rebuild_brings_back_no_alarm_of_an_instrument_since_taken_out(api, mode
     api.call("POST", "/instruments/raman-1/in-service")
     api.call("POST", "/batches/B1/rescore")
     assert [each["state"] for each in api.items("/alarms")] == ["normal"]
+
+
+def test_a_correction_keeps_the_models_that_a_batch_was_last_scored_with(service, model):
+    def scored_by():
+        results = service.items("/batches/B1/results")
+        return {each["predictions"]["glucose"]["model"] for each in results}
+
+    service.post("/batches", id="B1", reactor="R1", started_at=at(-100))
+    service.push(-50)
+    chosen = service.deploy(model)
+    service.post("/batches/B1/rescore", models="current")
+    later = service.deploy(shifted(0.5, ["glucose", "lactate"]), replaces=chosen["id"])
+    service.restart()
+    correct(service, started_at=at(-200))
+    assert scored_by() == {chosen["model"]}
+    service.push(-40)
+    service.call("POST", "/batches/B1/rescore")
+    assert scored_by() == {chosen["model"], later["model"]}
+    service.post("/batches/B1/rescore", models="current")
+    assert scored_by() == {later["model"]}
+    verdict = recomputed(service.database)
+    assert (verdict["faults"], verdict["verified"]) == ([], 2)

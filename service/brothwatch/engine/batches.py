@@ -93,8 +93,10 @@ def rescore(turn: Turn, who: str, batch_id: str, models: str | None) -> Batch:
     batch = find_batch(turn.store, batch_id)
     deleted.refuse_rescoring(turn.store, span_of(batch))
     if models is not None:
-        as_of = turn.state.last_measurement + 1 if models == "current" else 0
-        batch = replace(batch, scored_as_of=as_of)
+        state, current = turn.state, models == "current"
+        batch = replace(batch, scored_as_of=state.last_measurement + 1 if current else 0)
+        chosen = [each.id for each in state.in_force[batch.reactor]] if current else None
+        turn.remember(rebuilding.CHOSEN, str(batch.key), chosen)
     turn.store.change(batch, action="rescore", who=who, at=turn.now)
     turn.state.load_batches(turn.store, batch.reactor)
     rebuilding.rebuild(turn, batch)

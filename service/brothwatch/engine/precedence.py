@@ -1,6 +1,6 @@
 """Which deployments and limits apply to a product. Its own take over from those for all."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from brothwatch.engine.kinds import KINDS
 from brothwatch.store.records import Batch, Deployment, Limit
@@ -33,6 +33,23 @@ def at_work(
         if names:
             working.append((each, names))
     return working
+
+
+def scoring_again(
+    deployments: Iterable[Deployment],
+    measurement: int,
+    batch: Batch | None,
+    chosen: Collection[int] | None,
+) -> list[Deployment]:
+    """Those that met a measurement, or that were `chosen` when its batch was re-scored.
+
+    The batch's `scored_as_of` alone does not tell deployments apart that followed each other with
+    no measurement between them. It stands in where a release before 0.3.1 noted no choice.
+    """
+    as_of = batch.scored_as_of if batch else 0
+    if chosen is not None and measurement < as_of:
+        return [each for each in deployments if each.id in chosen]
+    return [each for each in deployments if each.was_in_force_for(max(measurement, as_of))]
 
 
 def limits_at_work(limits: Iterable[Limit], batch: Batch | None) -> list[Limit]:

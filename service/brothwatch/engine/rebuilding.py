@@ -17,10 +17,13 @@ from brothwatch.engine.alarms import coverage, lifecycle, owed
 from brothwatch.engine.alarms.conditions import Finding, Moment, Source
 from brothwatch.engine.clock import to_text
 from brothwatch.engine.kinds import KINDS
+from brothwatch.engine.precedence import scoring_again
 from brothwatch.engine.slow import backlog, behind
 from brothwatch.engine.state import REBUILDS, Turn, batch_at, batch_scope, instrument_scope
 from brothwatch.store.records import Batch, Deployment, Span
 
+# Checkpoints by batch key: the ids of the deployments that it was last asked to be scored by.
+CHOSEN = "chosen deployments"
 _AT_ONCE = 100
 # Expensive models end a slice early, once it has taken so much CPU time.
 _AT_LEAST, _SLICE_S = 8, 0.1
@@ -151,11 +154,11 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
     before, onsets = store.outputs(own), dict(task["onsets"])
     revised, ready = [], set[int]()
     after = (page[-1].time, page[-1].id) if len(page) == _AT_ONCE else None
+    chosen = turn.scope(CHOSEN).get(str(batch.key)) if batch else None
     began, passed = thread_time(), []
     for count, stored in enumerate(results.load(store, state.library, own)):
         header = stored.header._replace(revision=stored.header.revision + 1)
-        arrival = max(header.id, batch.scored_as_of if batch else 0)
-        in_force = [each for each in state.deployments[reactor] if each.was_in_force_for(arrival)]
+        in_force = scoring_again(state.deployments[reactor], header.id, batch, chosen)
         spent = count >= _AT_LEAST and thread_time() - began > _SLICE_S
         if spent or not scoring.read_ahead(turn, stored, batch, in_force, ready):
             after = (header.time, header.id - 1)
@@ -172,7 +175,7 @@ def _advance(turn: Turn, name: str, task: dict[str, Any]) -> None:
         for source, finding in scored.findings:
             if batch and source.scope == batch_scope(batch):
                 _rehearse(turn, source, finding, moment, onsets)
-    store.note_rescorings("rebuild", passed)
+    store.note_rescorings("rebuild", passed, **({} if chosen is None else {"chosen": chosen}))
     if revised:
         span_revised = {"from": to_text(revised[0].time), "to": to_text(revised[-1].time)}
         about = {"reactor": reactor, "batch": batch.id if batch else None, "results": len(revised)}

@@ -129,6 +129,7 @@ class AdviceFollower(Follower):
             read_checkpoint(scene.store, each, self._batch)
             for each in scene.store.records(Deployment, reactor=header.reactor, kind="advice")
             if each.settings["inputs"] == self._deployment.settings["inputs"]
+            and each.id != self._deployment.id
             and not each.was_in_force_for(max(header.id, self._batch.scored_as_of))
         ]
         earlier = [each for each in saved if each and each["time"] < header.time]

@@ -10,7 +10,7 @@ from brothwatch import __version__
 from brothwatch.engine import results, scoring
 from brothwatch.engine.applied import Lane, Scene
 from brothwatch.engine.kinds import KINDS, needs_batch
-from brothwatch.engine.precedence import at_work
+from brothwatch.engine.precedence import at_work, scoring_again
 from brothwatch.engine.results import Stored
 from brothwatch.engine.slices import BehindError
 from brothwatch.engine.slow import backlog, worker
@@ -160,12 +160,11 @@ class Replay:
         """The deployments that a step applied, in their order, with the names that they served."""
         deployments = self._stage.state.deployments[header.reactor]
         if step.way != "landing":
-            arrival = max(header.id, batch.scored_as_of if batch and step.way == "rebuild" else 0)
+            rebuilt = batch if step.way == "rebuild" else None
+            applied = scoring_again(deployments, header.id, rebuilt, step.details.get("chosen"))
             return [
                 (each, names)
-                for each, names in at_work(
-                    (d for d in deployments if d.was_in_force_for(arrival)), batch
-                )
+                for each, names in at_work(applied, batch)
                 if header.instrument in each.settings["instruments"]
                 and not KINDS[each.kind].of_batch
             ]
