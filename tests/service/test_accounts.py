@@ -164,8 +164,9 @@ def test_revoking_ends_open_streams(api, browser, change):
         else:
             api.call("DELETE", f"/tokens/{token['id']}")
         assert [closing_code(by_token), closing_code(by_cookie)] == [4401, 4401]
+    assert page.post("/batches", json={}).status_code == 401
     refused = 403 if change and "role" in change else 401
-    assert page.post("/batches", json={}).status_code == refused
+    assert api.http.post("/batches", json={}, headers=bearer(token)).status_code == refused
     api.refused(refused, "POST", "/batches", {}, headers=bearer(token))
 
 
@@ -306,3 +307,11 @@ def test_a_revoked_admin_token_stays_revoked_and_a_replaced_one_may_return(servi
     start_with("a third")
     start_with(TOKEN)
     assert (works("a third"), works(TOKEN)) == (True, False)
+
+
+def test_a_new_role_ends_the_sessions(api, browser):
+    api.post("/principals", name="wall", role="viewer", password=PASSWORD)
+    signed_in = browser(api, name="wall", password=PASSWORD)
+    assert signed_in.get("/session").status_code == 200
+    api.call("PATCH", "/principals/wall", {"role": "administrator"})
+    assert signed_in.get("/session").status_code == 401

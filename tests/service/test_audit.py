@@ -92,6 +92,9 @@ def test_each_kind_of_tampering_is_named(service, database, model):
             "principals/x has been",
         ),
         ("UPDATE model_files SET content = 'x'", "is not the file that was uploaded"),
+        ("DELETE FROM model_files", "the file of model"),
+        ("UPDATE batches SET conditions = 'x'", "conditions"),
+        ("UPDATE tokens SET expires_at = 9000000000000000", "tokens/2 has been changed"),
     ):
         assert not any(fault in each for each in faults())
         tamper(database, statement)

@@ -1,5 +1,7 @@
 """The plant file reloads while the service runs."""
 
+from brothwatch.engine import polling
+from brothwatch.engine.writer import stated_reason
 from tests.service.harness import PLANT, Process, eventually
 
 NEW = '[[reactors.instruments]]\nid = "new-2"\ndriver = "push"\nvariables = ["x"]\n'
@@ -60,3 +62,34 @@ def test_unchanged_driver_runs_on_and_a_removed_one_stops(sqlite_url, start):
         assert service.items("/instruments/simulated-1/gaps") == []
         assert set(reload(service, PLANT)["removed"]) == {"new-2", "simulated-1"}
         assert task.cancelled()
+
+
+def test_changed_rules_are_on_record_under_whoever_reloads(api):
+    def entries():
+        found = [*api.items("/audit", subject="plant"), *api.items("/audit", subject="retention")]
+        return [(each["who"], each["reason"], *each["new"].values()) for each in found]
+
+    api.plant_file.write_text(
+        f'[service]\nrequire_approval = true\n[retention]\nevents = "30d"\n{PLANT}'
+    )
+    api.call("POST", "/plant/reload", params={"reason": "CC-12"})
+    api.restart()
+    approval, retention = entries()
+    assert approval == ("admin", "CC-12", True)
+    assert (*retention[:2], retention[2][0]["what"]) == ("admin", "CC-12", "events")
+    api.plant_file.write_text(PLANT)
+    api.restart()
+    assert entries() == [approval, ("service", None, False), retention, ("service", None, [])]
+
+
+def test_driver_does_not_take_on_the_reason_of_the_reload_that_started_it(api, monkeypatch):
+    reasons = []
+
+    async def keep_running(*_, **__):
+        reasons.append(stated_reason.get())
+
+    monkeypatch.setattr(polling, "keep_running", keep_running)
+    api.plant_file.write_text(PLANT.replace('"push"', '"folder"\npath = "."', 1))
+    api.call("POST", "/plant/reload", params={"reason": "CC-12"})
+    eventually(lambda: reasons)
+    assert reasons == [None]

@@ -115,7 +115,7 @@ async def return_to_service(
 
 @router.post("/plant/reload", response_model=documents.Reloaded)
 async def reload_plant(engine: TheEngine, who: Who) -> Response:
-    """Read the plant file's reactors and instruments again. Unchanged ones are not disturbed."""
+    """Read the plant file's reactors, instruments and rules again. Unchanged drivers run on."""
     return answer(await engine.reload(who))
 
 

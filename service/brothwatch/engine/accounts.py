@@ -91,7 +91,7 @@ def amend_principal(
     reason: str | None = None,
     keeping: Token | None = None,
 ) -> Principal:
-    """A new password or disabling ends the principal's sessions, all but `keeping`."""
+    """A new password or role, or disabling, ends the principal's sessions, all but `keeping`."""
     old = find_principal(turn.store, name)
     new = replace(old, **changes)
     if name == ADMINISTRATOR and (new.disabled or new.role != "administrator"):
@@ -100,7 +100,7 @@ def amend_principal(
             "administrator: revoke its token instead"
         )
     has_new_password = new.secret_hash != old.secret_hash
-    if has_new_password or new.disabled:
+    if has_new_password or new.disabled or new.role != old.role:
         for session in turn.store.records(Token, principal=name, kind="session", revoked=False):
             if keeping is None or session.id != keeping.id:
                 revoke(turn, who, session.id)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextvars import Context
 from functools import partial
 from typing import Any, TypeVar
 
@@ -95,7 +96,8 @@ class Engine:
                 self.plant = plant
             finally:
                 if self.reads_instruments:  # a reload may end after its term
-                    self.pollers.start(self.plant)
+                    # Drivers outlast the request, and must not take on its stated reason.
+                    Context().run(self.pollers.start, self.plant)
         return report
 
     async def reload(self, who: str) -> dict[str, Any]:

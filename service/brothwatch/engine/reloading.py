@@ -1,15 +1,18 @@
-"""Taking a plant file's reactors and instruments into use."""
+"""Taking a plant file's reactors, instruments and rules into use."""
 
 from dataclasses import replace
 from typing import Any
 
 from brothwatch.engine.plant import Plant
+from brothwatch.engine.retention.keeper import adopt_rules
 from brothwatch.engine.state import Turn, instrument_scope
 from brothwatch.store.records import StoredInstrument
 
+_SCOPE, _APPROVAL = "plant", "require_approval"
+
 
 def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
-    """Put each instrument's change on record, and say what differs from the plant before."""
+    """Put each change on record, and say which instruments differ from the plant before."""
     state = turn.state
     report: dict[str, list[Any]] = {"added": [], "changed": [], "removed": []}
     for name in dict.fromkeys([*plant.instruments, *state.instruments]):
@@ -27,6 +30,8 @@ def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
         if action == "added":
             turn.remember(instrument_scope(name), "expected_since", turn.now)
     state.plant = plant
+    _note_approval(turn, who)
+    adopt_rules(turn, who)
     state.working.clear()
     report["stranded_deployments"] = [
         deployment.id
@@ -38,3 +43,11 @@ def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
         )
     ]
     return report
+
+
+def _note_approval(turn: Turn, who: str) -> None:
+    old, new = turn.scope(_SCOPE).get(_APPROVAL), turn.state.plant.require_approval
+    if bool(old) != new:
+        entry = (f"{_SCOPE}/{_APPROVAL}", {_APPROVAL: old}, {_APPROVAL: new}, None)
+        turn.store.note(entry, action="changed by the plant file", who=who, at=turn.now)
+        turn.remember(_SCOPE, _APPROVAL, new)

@@ -1,7 +1,7 @@
 """The audit trail's chain of seals, and finding what has been changed behind its back."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -21,7 +21,6 @@ _RECORDED = (
     *("alarm_settings", "batches", "deletions", "deployments", "instruments", "limits"),
     *("loop_tests", "models", "notes", "principals", "samples", "tokens"),
 )
-_MOVING = {"tokens": ("expires_at",)}
 _PAGE = 1000
 
 
@@ -68,11 +67,15 @@ class Inspection:
         for name in _RECORDED:
             yield from self._unlike_record(schema.metadata.tables[name])
         files = select(schema.model_files).execution_options(yield_per=1)
+        unfiled = set(self._connection.scalars(select(schema.models.c.id)))
         for model, content in self._connection.execute(files):
+            unfiled.discard(model)
             if not isinstance(content, bytes) or not hashlib.sha256(content).hexdigest().startswith(
                 model
             ):
                 yield f"model {model} is not the file that was uploaded"
+        for model in sorted(unfiled):
+            yield f"the file of model {model} has been removed"
 
     def _unlike_record(self, table: Table) -> Iterator[str]:
         """Each row must be what its last entry made it."""
@@ -80,25 +83,39 @@ class Inspection:
         entries = select(audit.subject, type_coerce(audit.new, Text)).order_by(audit.id)
         entries = entries.where(audit.subject.startswith(f"{table.name}/", autoescape=True))
         recorded = dict(self._connection.execute(entries).all())
-        columns = [each for each in table.columns if each.name not in UNRECORDED]
+        # JSON is read as its text, which an edit may have left unreadable.
+        texts = {each.name for each in table.columns if isinstance(each.type, schema.Json)}
+        columns = [
+            type_coerce(each, Text).label(each.name) if each.name in texts else each
+            for each in table.columns
+            if each.name not in UNRECORDED
+        ]
         for row in self._connection.execute(select(*columns)).mappings():
             subject = f"{table.name}/{row[key]}"
             if (text := recorded.pop(subject, None)) is None:
                 if subject != "tokens/1":  # the administrator's, if a migration moved it here
                     yield f"{subject} has been added with no entry"
-            elif names := _differing(row, text, _MOVING.get(table.name, ())):
+            elif names := _differing(row, text, texts):
                 yield f"{subject} has been changed with no entry: {', '.join(names)}"
         for subject in recorded:
             yield f"{subject} has been removed with no entry"
 
 
-def _differing(row: Any, text: str, moving: Sequence[str]) -> list[str]:
+def _differing(row: Any, text: str, texts: Collection[str]) -> list[str]:
     """A column that is younger than the entry is not in it."""
-    try:
-        recorded = dict(orjson.loads(text))
-    except (ValueError, TypeError):
+    if not isinstance(recorded := _parsed(text), dict):
         return []  # its seal has already given it away
-    return [n for n in row if n in recorded and n not in moving and recorded[n] != row[n]]
+    if recorded.get("kind") == "session":
+        recorded.pop("expires_at", None)  # it moves with each use
+    now = {name: _parsed(row[name]) if name in texts else row[name] for name in row}
+    return [name for name in row if name in recorded and recorded[name] != now[name]]
+
+
+def _parsed(text: str | None) -> Any:
+    try:
+        return None if text is None else orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        return error  # which equals no value
 
 
 def _removed(first: int, last: int) -> str:

@@ -152,16 +152,23 @@ def _done(asked: dict[str, Any], turn: Turn) -> None:
         turn.remember(SCOPE, "asked", None)
 
 
-def _review(turn: Turn) -> tuple[dict[str, Any] | None, bool]:
-    """What has been asked, and whether the rules are due. New ones wait for a day."""
-    ageing.note_clock(turn)
+def adopt_rules(turn: Turn, who: str) -> None:
+    """Put a change of the plant file's rules on record. New ones wait for a day."""
     own, rules = turn.scope(SCOPE), turn.state.plant.retention
     old = tuple(Rule(*each) for each in own.get("rules", {}).get("rules", ()))
     if old != rules:
         shown = [{"rules": [each._asdict() for each in side]} for side in (old, rules)]
         entry = (f"{SCOPE}/rules", shown[0], shown[1], None)
-        turn.store.note(entry, action="changed by the plant file", who="service", at=turn.now)
-    if old != rules or (rules and own["rules"]["due"] > turn.now + DAY):
+        turn.store.note(entry, action="changed by the plant file", who=who, at=turn.now)
+        _put_off(rules, turn)
+
+
+def _review(turn: Turn) -> tuple[dict[str, Any] | None, bool]:
+    """What has been asked, and whether the rules are due."""
+    ageing.note_clock(turn)
+    adopt_rules(turn, "service")
+    own, rules = turn.scope(SCOPE), turn.state.plant.retention
+    if rules and own["rules"]["due"] > turn.now + DAY:
         _put_off(rules, turn)
     return own.get("asked"), bool(rules) and own["rules"]["due"] <= turn.now
 

@@ -12,7 +12,7 @@ const SUBJECTS = [
   [null, "Anything"], ["alarms", "Alarms"], ["batches", "Batches"], ["deployments", "Deployments"],
   ["instruments", "Instruments"], ["limits", "Limits"], ["loop_tests", "Loop tests"], ["models", "Models"],
   ["notes", "Feeds and notes"], ["samples", "Samples"], ["principals", "Accounts"], ["tokens", "Tokens and sign-ins"],
-  ["lease", "Takeovers"],
+  ["lease", "Takeovers"], ["plant", "Need for approval"], ["retention", "Retention"], ["deletions", "Deletions"],
 ];
 const FILTERS = ["who", "subject", "from", "to"];
 const isTime = (key) => key === "time" || key.endsWith("_at") || key.endsWith("_until");
