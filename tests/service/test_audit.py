@@ -93,7 +93,6 @@ def test_each_kind_of_tampering_is_named(service, database, model):
         ),
         ("UPDATE model_files SET content = 'x'", "is not the file that was uploaded"),
         ("DELETE FROM model_files", "the file of model"),
-        ("UPDATE batches SET conditions = 'x'", "conditions"),
         ("UPDATE tokens SET expires_at = 9000000000000000", "tokens/2 has been changed"),
     ):
         assert not any(fault in each for each in faults())
@@ -102,6 +101,8 @@ def test_each_kind_of_tampering_is_named(service, database, model):
     service.restart()
     service.post("/batches", id="B2", reactor="R2")
     assert f"entry {last} has been removed" in faults()
+    tamper(database, "UPDATE batches SET conditions = 'no JSON' WHERE id = 'B2'")
+    assert "batches/2 has been changed with no entry: conditions" in faults()
 
 
 def test_the_command_checks_a_migrated_database_and_a_noted_seal(tmp_path, start, brothwatch):

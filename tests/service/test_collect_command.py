@@ -50,6 +50,9 @@ def test_files_taken_while_cut_off_arrive_once_after_a_kill(tmp_path, sqlite_url
     (tmp_path / "exports").mkdir()
     (tmp_path / "raman-1.token").write_text(TOKEN)
     spool = tmp_path / "lab.spool"
+    with Process("collect", "--url", service.url, cwd=tmp_path):
+        eventually(lambda: service.get("/instruments/raman-1")["health"] == "normal")
+        eventually(lambda: b"has notes of raman-1" in spool.read_bytes())
     export(tmp_path, 1)
     with closing(DeadEnd()) as nowhere, Process("collect", "--url", nowhere.url, cwd=tmp_path) as c:
         c.wait_for("Spool: lab.spool, with 0 measurements")

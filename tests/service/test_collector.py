@@ -341,6 +341,7 @@ def test_notes_come_from_the_service_and_hold_while_cut_off(served, collect):
     collector.stop()
     collector.settings.spool.unlink()  # a new computer
     assert collector.start().run(collector.sink("raman-1").recall()) == {"a": "1"}
+    assert collector.run(collector.sink("tags-1").recall()) == {}
     collector.cut()
     for key, note in (("b\udce9", ""), ("c", "3"), ("c", None)):
         collector.run(collector.sink("raman-1").remember(key, note))

@@ -1,7 +1,7 @@
 """`brothwatch spool`: a spool that no process holds."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -94,17 +94,32 @@ def forward(
 def remove_refused(
     file: File,
     output: Annotated[Path, typer.Option("--output", "-o", help="A new file to keep them in.")],
+    instrument: Annotated[
+        str | None, typer.Option(help="Also all that waits of this one, which is gone for good.")
+    ] = None,
 ) -> None:
     """Move the items that were set aside to a file, as lines of JSON."""
+    from brothwatch.spool.pieces import MOST_ITEMS
     from brothwatch.spool.showing import to_json
 
     async def work(spool: "Spool") -> None:
+        if instrument is not None and instrument not in spool.depths:
+            raise InputError(f"nothing of {instrument!r} waits in {file}: see `spool show`")
         refused = await spool.set_aside_items()
         with output.open("x", encoding="utf-8") as kept:
-            kept.writelines(f"{to_json(*each)}\n" for each in refused.values())
-            kept.flush()
-            os.fsync(kept.fileno())
-        await spool.forget_set_aside(refused)
-        print(f"Moved {counted(len(refused), 'item')} to {output}.")
+
+            def keep(lines: Iterable[str]) -> None:
+                kept.writelines(f"{each}\n" for each in lines)
+                kept.flush()
+                os.fsync(kept.fileno())
+
+            keep(to_json(*each) for each in refused.values())
+            await spool.forget_set_aside(refused)
+            count = len(refused)
+            while instrument and (rows := await spool.oldest([instrument], MOST_ITEMS)):
+                keep(map(to_json, rows.values()))
+                await spool.remove(rows)
+                count += len(rows)
+        print(f"Moved {counted(count, 'item')} to {output}.")
 
     with_spool(file, work)

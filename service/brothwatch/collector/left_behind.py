@@ -5,7 +5,7 @@ from pathlib import Path
 
 from brothwatch.collector.uplink import Uplink
 from brothwatch.engine.clock import system_clock
-from brothwatch.spool.disk import Spool
+from brothwatch.spool.disk import OF_COLLECTOR, Spool
 from brothwatch.spool.forwarding import Forwarder
 from brothwatch.spool.pieces import AwayError, Piece, Timing
 from brothwatch_models.errors import InputError
@@ -14,21 +14,23 @@ from brothwatch_models.errors import InputError
 class _AsItIs:
     """This computer's clock says nothing of the one that the items were told by."""
 
-    def __init__(self, spool: Spool, uplink: Uplink) -> None:
+    def __init__(self, spool: Spool, uplink: Uplink, of_collector: bool) -> None:
         self._spool, self._uplink = spool, uplink
+        # For a run that never compared its clock. A service's own spool has no need to.
+        last = [Timing(), *spool.timings.values()][-1]
+        self._unknown = Timing(offset=last.offset, guessed=of_collector)
 
     async def take(self, piece: Piece) -> None:
-        timings = self._spool.timings
-        last = [Timing(), *timings.values()][-1]
-        own = timings.get(piece.items[0].stamp.run, last) if piece.items else last
-        await self._uplink.send(piece._replace(timing=own))
+        known = self._spool.timings.get(piece.items[0].stamp.run) if piece.items else None
+        await self._uplink.send(piece._replace(timing=known or self._unknown))
 
 
 async def forward_all(spool: Spool, urls: Sequence[str], ca_file: Path | None, token: str) -> int:
     """Returns the number of measurements, or raises `InputError` if anything stays."""
     count = sum(each.measurements for each in spool.depths.values())
     uplink = Uplink(urls, ca_file, None, lambda _: token)
-    forwarder = Forwarder(spool, _AsItIs(spool, uplink), system_clock)
+    of_collector = bool(spool.timings or await spool.notes(OF_COLLECTOR))
+    forwarder = Forwarder(spool, _AsItIs(spool, uplink, of_collector), system_clock)
     # As one reactor, since the file does not say which of them belong together.
     forwarder.reactors = dict.fromkeys(spool.depths, "all")
     try:

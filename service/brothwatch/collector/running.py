@@ -1,10 +1,12 @@
 """Running a collector: its drivers, its spool and its uplink, started and stopped together."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from itertools import count
 
 from brothwatch.collector.settings import CollectorSettings
 from brothwatch.collector.timekeeping import Timekeeper, estimate
@@ -17,7 +19,8 @@ from brothwatch.engine.clock import (
     system_clock,
     to_micros,
 )
-from brothwatch.spool.disk import Spool, SpoolError
+from brothwatch.spool import forwarding
+from brothwatch.spool.disk import OF_COLLECTOR, Spool, SpoolError
 from brothwatch.spool.forwarding import Forwarder, new_run
 from brothwatch.spool.items import Reminder, Told, pack
 from brothwatch.spool.pieces import AwayError, BarredError, Piece, RefusedError, Timing
@@ -25,6 +28,8 @@ from brothwatch.spool.sink import ItemSink
 from brothwatch_drivers.supervision import keep_running
 from brothwatch_drivers.waiting import stop
 from brothwatch_models.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def _steady_clock() -> int:
@@ -96,19 +101,36 @@ class CollectorSink(ItemSink):
                 await forwarder.spool.keep_notes(self._instrument, {told.key: told.note})
 
     async def _load_notes(self) -> Mapping[str, str]:
-        """The service's, if it has all that was told here: it may have read the instrument too."""
-        collector, name = self._collector, self._instrument
-        own = await collector.spool.notes(name)
-        if collector.forwarder.waiting(name).items:
+        """The service's, once it has what waits here: it may know more than this spool."""
+        forwarder, name = self._collector.forwarder, self._instrument
+        while forwarder.waiting(name).items and not (forwarder.away or name in forwarder.barred):
+            await asyncio.sleep(forwarding.RETRY_S)
+        spool, is_ahead = forwarder.spool, bool(forwarder.waiting(name).items)
+        own, mark = await spool.notes(name), f"has notes of {name}"
+        theirs = await self._ask(insist=not own and mark not in await spool.notes(OF_COLLECTOR))
+        if theirs is None:
             return own
-        try:
-            theirs = await collector.uplink.notes(name)
-        except (AwayError, BarredError, RefusedError):
-            return own
-        changes = {key: theirs.get(key) for key, _ in own.items() ^ theirs.items()}
+        notes = {**theirs, **own} if is_ahead else theirs
         with suppress(SpoolError):
-            await collector.spool.keep_notes(name, changes)
-        return theirs
+            await spool.keep_notes(name, {k: notes.get(k) for k, _ in own.items() ^ notes.items()})
+            await spool.keep_notes(OF_COLLECTOR, {mark: "yes"})
+        return notes
+
+    async def _ask(self, *, insist: bool) -> Mapping[str, str] | None:
+        """With a new spool and no answer, a driver would take again all that it ever took."""
+        for attempt in count():
+            with suppress(AwayError, BarredError, RefusedError):
+                return await self._collector.uplink.notes(self._instrument)
+            if not insist:
+                break
+            if not attempt:
+                log.warning(
+                    "%s: the spool is new, so its driver waits until the service has said what "
+                    "was read before",
+                    self._instrument,
+                )
+            await asyncio.sleep(forwarding.RETRY_S)
+        return None
 
 
 @asynccontextmanager
@@ -133,6 +155,8 @@ async def collecting(
         collector = Collector(Spool(settings.spool, settings.spool_limit_mb), uplink, clock, steady)
         stack.push_async_callback(collector.forwarder.close)
         await collector.spool.open()
+        with suppress(SpoolError):
+            await collector.spool.keep_notes(OF_COLLECTOR, {"id": settings.id})
         collector.forwarder.reactors = settings.reactors
         collector.forwarder.start()
         tasks = [

@@ -61,6 +61,7 @@ def set_up_administrator(turn: Turn, secret: str | None) -> str | None:
             log.warning("BROTHWATCH_ADMIN_TOKEN was revoked by %r, and stays so: set another", who)
             return None
         if current is not None:
+            log.warning("BROTHWATCH_ADMIN_TOKEN is new here, so the one before no longer works")
             revoke(turn, SERVICE, current.id)
         _issue(turn, SERVICE, ADMINISTRATOR, "set_up", chosen)
     return None if secret else chosen

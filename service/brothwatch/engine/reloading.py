@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from brothwatch.engine.plant import Plant
+from brothwatch.engine.plant import Instrument, Plant
 from brothwatch.engine.retention.keeper import adopt_rules
 from brothwatch.engine.state import Turn, instrument_scope
 from brothwatch.store.records import StoredInstrument
@@ -27,6 +27,9 @@ def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
         report[action].append(name)
         turn.store.change(new, action=f"{action} by the plant file", who=who, at=turn.now)
         state.instruments[name] = new
+        if old.reactor not in (None, new.reactor):
+            moves = turn.scope(instrument_scope(name)).get("left", [])
+            turn.remember(instrument_scope(name), "left", [*moves, [turn.now, old.reactor]])
         if action == "added":
             turn.remember(instrument_scope(name), "expected_since", turn.now)
     state.plant = plant
@@ -43,6 +46,14 @@ def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
         )
     ]
     return report
+
+
+def as_placed(turn: Turn, instrument: Instrument, at: int) -> Instrument:
+    """The instrument on the reactor that it had at an earlier time."""
+    for until, reactor in turn.scope(instrument_scope(instrument.id)).get("left", ()):
+        if at < until:
+            return replace(instrument, reactor=reactor)
+    return instrument
 
 
 def _note_approval(turn: Turn, who: str) -> None:

@@ -18,6 +18,7 @@ from brothwatch.engine.errors import ConflictError
 from brothwatch.engine.ingest import Delivery, ingest
 from brothwatch.engine.kinds import KINDS, needs_batch
 from brothwatch.engine.plant import Instrument, Plant
+from brothwatch.engine.reloading import as_placed
 from brothwatch.engine.state import Turn, batch_at, instrument_scope
 from brothwatch.spool.items import (
     BatchTag,
@@ -37,7 +38,7 @@ from brothwatch_models.errors import InputError
 from brothwatch_models.quality import worst
 
 _RUNS_KEPT = 32
-_GUESSED = "the collector's clock changed while it was cut off, so this time is an estimate"
+_GUESSED = "the collector's clock could not be checked, so this time is an estimate"
 
 
 class Arrival(NamedTuple):
@@ -122,11 +123,20 @@ def _take_items(turn: Turn, arrival: Arrival) -> None:
         run = f"{stamp.run}/{stamp.number}" if piece.again else stamp.run
         if not _is_new(turn, name, run, stamp.number):
             continue
-        instrument, at = turn.state.plant.instruments[name], max(stamp.at + offset, 0)
-        at = min(at, turn.now) if arrival.collector or not arrival.own else at
-        overtaken = at < rivals[name]
+        said_at = max(stamp.at + offset, 0)
+        at = min(said_at, turn.now) if arrival.collector or not arrival.own else said_at
+        instrument, overtaken = turn.state.plant.instruments[name], at < rivals[name]
+        if isinstance(told, Report | Unreadable):
+            # Only whoever reads the instrument now can say how it stands, and take that back.
+            overtaken = overtaken or not arrival.own
+        else:
+            instrument = as_placed(turn, instrument, at)
+        if isinstance(told, BatchTag):
+            reactors = turn.state.plant.reactors
+            overtaken = overtaken or all(each.id != instrument.reactor for each in reactors)
         if isinstance(told, Measurement):
-            told = _doubted(told) if piece.timing.guessed and told.time is None else told
+            guessed = piece.timing.guessed or said_at - at > CLOCK_TOLERANCE
+            told = _doubted(told) if guessed and told.time is None else told
             told = replace(told, backlog=True) if overtaken else told
             deliveries.append(Delivery(instrument, [told], at, polled=True))
             if not overtaken:

@@ -27,6 +27,8 @@ MEGABYTE = 10**6
 DEFAULT_LIMIT_MB = 2000
 # Free pages that stay in the file, so that it takes items on a disk that has just filled.
 RESERVE = 16 * MEGABYTE
+# In the place of an instrument, for what a collector notes of itself. No instrument has this id.
+OF_COLLECTOR = ""
 
 _APPLICATION = int.from_bytes(b"Brsp")
 _PAGE = 4096
@@ -379,5 +381,5 @@ def _explain(path: Path, error: Exception) -> str:
         case "SQLITE_FULL":
             return f"the disk of the spool {path} is full: make room on it"
         case "SQLITE_NOTADB" | "SQLITE_CORRUPT":
-            return f"{path} is not a spool, or is damaged: move it away, or name another file"
+            return f"{path} is not a spool, or is damaged: name another file, or a new one"
     return f"the spool {path} cannot be used ({error}): check its folder, rights and free space"

@@ -213,7 +213,17 @@ class Forwarder:
         return Standing(
             waiting=self.waiting(name).measurements if behind else 0,
             refused=self.spool.refused.get(name, 0),
-            trouble=self.trouble,
+            trouble=self.trouble or self._stranded(),
+        )
+
+    def _stranded(self) -> str | None:
+        """Their own instrument is gone or is another's, and so raises no alarm for them."""
+        gone = sorted(self.barred.keys() & self.spool.depths.keys() - self.reactors.keys())
+        if not gone:
+            return None
+        return (
+            f"its spool holds items of {gone[0]}, which is no longer read there: put that back "
+            "until they are stored, or run `brothwatch spool remove-refused --instrument`"
         )
 
     async def _greet(self, name: str, next_items: Sequence[Item] = ()) -> None:

@@ -33,7 +33,7 @@ class Standing(Strict):
     refused : int
         Items that have been set aside.
     trouble : str or None
-        Why the spool takes nothing more.
+        Why the spool takes nothing more, or holds what can never leave.
     clock_error_s : int
         How far a collector's clock is ahead of the service's, if by more than a minute.
     """
