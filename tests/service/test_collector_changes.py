@@ -53,6 +53,15 @@ def test_a_backlog_stays_with_the_reactor_that_its_instrument_had(lab, model, pl
     assert [bool(each["predictions"]) for each in results] == [True, False]
 
 
+def test_a_clock_that_is_set_back_undoes_no_move(lab):
+    lab.service.set_clock(3600)
+    reload(lab.service, SWAPPED)
+    lab.service.set_clock(0)
+    tell(lab, "raman-1", reading(0))
+    lab.drain()
+    assert [each["reactor"] for each in lab.service.items("/instruments/raman-1/results")] == ["R2"]
+
+
 def test_a_new_spool_waits_for_the_services_notes(lab):
     lab.run(lab.sink("raman-1").remember("file", "taken"))
     lab.drain()

@@ -51,7 +51,7 @@ def adopt(turn: Turn, who: str, plant: Plant) -> dict[str, Any]:
 def as_placed(turn: Turn, instrument: Instrument, at: int) -> Instrument:
     """The instrument on the reactor that it had at an earlier time."""
     for until, reactor in turn.scope(instrument_scope(instrument.id)).get("left", ()):
-        if at < until:
+        if at < until <= turn.now:  # One ahead of now was stamped by a clock since set back.
             return replace(instrument, reactor=reactor)
     return instrument
 
