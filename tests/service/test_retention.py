@@ -17,6 +17,7 @@ from tests.service.harness import PLANT, TOKEN, at, eventually, receive, spectru
 from tests.service.histories import Days, model_files, recomputed
 from tests.service.lanes import settled
 from tests.service.test_bundles import measured
+from tests.service.test_calibrations_in_batches import difference_model  # noqa: F401
 from tests.service.test_verifying import verify
 
 HOUR, DAY = 3600, 86400
@@ -116,6 +117,17 @@ def test_spectra_go_and_their_results_stay(service, model, tmp_path):
     assert prune(service, "spectra", 20, include_good=True, include_sampled=True)["count"] == 7
     (left_out,) = service.get("/deployments/1/residuals")["targets"]["glucose"]["left_out"]
     assert "deleted by retention" in left_out["reason"]
+
+
+def test_a_late_spectrum_has_nothing_to_look_back_on(api, difference_model, caplog):  # noqa: F811
+    history(api, difference_model)
+    wait_days(api, 3, 10)
+    prune(api, "spectra", 1)
+    late = api.push(4.5 * HOUR, spectrum(seed=9))["predictions"]["glucose"]
+    assert (late["quality"], late["value"]) == ("bad", None)
+    assert late["reasons"] == ["it looks back on the batch, from which retention has deleted"]
+    assert "failed" not in caplog.text
+    assert set(recomputed(api.database)["not_recomputed"]) <= {"spectra_deleted", "inputs_deleted"}
 
 
 def test_results_go_and_their_spectra_stay(service, model):

@@ -14,6 +14,7 @@ from brothwatch.engine.alarms.lifecycle import deployment_mark
 from brothwatch.engine.applied import NO_BATCH, REBUILDING, Applied, Lane, Scene
 from brothwatch.engine.deployments import save
 from brothwatch.engine.kinds import KINDS, needs_batch, no_output, serving
+from brothwatch.engine.kinds.common import apply_kind
 from brothwatch.engine.precedence import at_work
 from brothwatch.engine.results import Result, Stored
 from brothwatch.engine.slices import BehindError
@@ -207,7 +208,7 @@ def output_of(scene: Scene) -> Applied:
     if (batch is None or scene.lane == "waiting") and not KINDS[deployment.kind].of_instrument:
         reason = REBUILDING if batch else NO_BATCH
         return Applied(no_output(deployment, scene.names, [reason]), None)
-    return serving(deployment.kind).apply(scene)
+    return apply_kind(scene)
 
 
 def _range(deployment: Deployment, batch: Batch) -> Source:

@@ -5,9 +5,10 @@ from typing import Any
 
 from brothwatch.engine.alarms.conditions import Source
 from brothwatch.engine.alarms.lifecycle import deployment_mark
-from brothwatch.engine.applied import Scene
+from brothwatch.engine.applied import Applied, Scene
 from brothwatch.engine.binding import Binding, Wish, unit_seconds
-from brothwatch.engine.kinds import INSTRUMENT_PARTS
+from brothwatch.engine.errors import GoneError
+from brothwatch.engine.kinds import INSTRUMENT_PARTS, no_output, serving
 from brothwatch.engine.plant import Instrument
 from brothwatch.engine.state import Turn, batch_scope
 from brothwatch.engine.values import ValueName, find_value
@@ -128,3 +129,12 @@ def deployment_source(
     deployment, scope = scene.deployment, batch_scope(scene.batch)
     where = (deployment.reactor, deployment.instrument, name)
     return Source(scope, f"{scope}{deployment_mark(deployment)}{key}", kind, priority, *where)
+
+
+def apply_kind(scene: Scene) -> Applied:
+    """A deployment's output, in whichever lane."""
+    try:
+        return serving(scene.deployment.kind).apply(scene)
+    except GoneError:
+        reason = "it looks back on the batch, from which retention has deleted"
+        return Applied(no_output(scene.deployment, scene.names, [reason]), None)

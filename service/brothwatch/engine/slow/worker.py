@@ -21,6 +21,7 @@ from brothwatch.engine.batches import span_of
 from brothwatch.engine.clock import SECOND
 from brothwatch.engine.deployments import find_deployment
 from brothwatch.engine.kinds import KINDS, serving
+from brothwatch.engine.kinds.common import apply_kind
 from brothwatch.engine.library import Library
 from brothwatch.engine.notes import notes_of
 from brothwatch.engine.samples.pairing import samples_of
@@ -60,7 +61,7 @@ class Bench:
             scene = Scene(*shared, batch, time, "slow", served, stored, order["saturation"])
         if kind.follows and batch is None:
             return Answer(NO_BATCH)
-        applied = serving(deployment.kind).apply(scene)
+        applied = apply_kind(scene)
         lacking = set(deployment.names.values()) - set(applied.body[kind.part])
         if lacking and kind.part != "trajectory":
             return Answer(f"it gave no {min(lacking)}")
