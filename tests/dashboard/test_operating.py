@@ -193,7 +193,7 @@ def test_probe_and_model_alarms_lead_to_their_own_causes(api, model, visit):
 
     api.push(0, [None] * len(AXIS))
     page.get_by_role("region", name="Alarm banner").get_by_text("Instrument fault").click()
-    expect(page.get_by_role("link", name="raman-1")).to_be_visible()
+    expect(page.get_by_role("link", name="raman-1", exact=True)).to_be_visible()
     expect(page.locator("main")).to_contain_text("× bad")
     go(page, "/alarms").get_by_role("button", name="Acknowledge 2 alarms").click()
     page.keyboard.press("Enter")

@@ -11,6 +11,7 @@ class Relay:
     def __init__(self, far_url):
         self._far_url, self.deaf, self._sockets = far_url, set(), []
         self.holding = threading.Lock()  # while it is held, new connections wait
+        self._joining = threading.Lock()  # so that a cut misses none that is being dialled
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"{far_url().rpartition(':')[0]}:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -21,9 +22,9 @@ class Relay:
                 near, _ = self._listener.accept()
             except OSError:
                 return
-            with self.holding:
+            with self.holding, self._joining:
                 far = self._dial()
-            self._sockets += (near, far)
+                self._sockets += (near, far)
             for pair in ((near, far), (far, near)):
                 threading.Thread(target=self._copy, args=pair, daemon=True).start()
 
@@ -49,7 +50,9 @@ class Relay:
         self.deaf.update(self._sockets[1::2])
 
     def cut(self):
-        for each in self._sockets[:]:
+        with self._joining:
+            joined = self._sockets[:]
+        for each in joined:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
