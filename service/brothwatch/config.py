@@ -40,6 +40,9 @@ class _ServiceTable(Table):
         database = self.database.removeprefix("sqlite:///")
         return database if "://" in database else str(folder / database)
 
+    def spool_file(self, folder: Path) -> Path | None:
+        return self.spool and folder / self.spool
+
     def tls(self, folder: Path) -> tuple[Path, Path] | None:
         if self.certificate is None and self.private_key is None:
             return None
@@ -104,7 +107,7 @@ def load_storage(path: Path | None) -> Config:
         return load_config(None)
     with reading(path) as document:
         table = _ServiceTable.model_validate(document.get("service", {}))
-        database, spool = table.database_url(path.parent), table.spool and path.parent / table.spool
+        database, spool = table.database_url(path.parent), table.spool_file(path.parent)
         return Config(Plant(), table.host, table.port, database, path, spool=spool)
 
 
@@ -138,6 +141,6 @@ def _build(file: _PlantFile, folder: Path) -> Config:
         database,
         scada=scada,
         tls=service.tls(folder),
-        spool=service.spool and folder / service.spool,
+        spool=service.spool_file(folder),
         spool_limit_mb=service.spool_limit_mb,
     )

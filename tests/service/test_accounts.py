@@ -166,7 +166,6 @@ def test_revoking_ends_open_streams(api, browser, change):
         assert [closing_code(by_token), closing_code(by_cookie)] == [4401, 4401]
     assert page.post("/batches", json={}).status_code == 401
     refused = 403 if change and "role" in change else 401
-    assert api.http.post("/batches", json={}, headers=bearer(token)).status_code == refused
     api.refused(refused, "POST", "/batches", {}, headers=bearer(token))
 
 

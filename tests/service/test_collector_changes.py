@@ -6,8 +6,6 @@ import shutil
 
 import pytest
 
-from brothwatch.collector.left_behind import forward_all
-from brothwatch.spool.disk import Spool
 from brothwatch_models.errors import InputError
 from tests.service.collectors import COLLECTED, reading
 from tests.service.harness import TOKEN, at, eventually
@@ -23,16 +21,11 @@ def lab(served, collect):  # noqa: F811
     return collect(served)
 
 
-def forward(lab):
-    async def run():
-        spool = Spool(lab.settings.spool)
-        await spool.open()
-        try:
-            await forward_all(spool, [lab.service.url], None, TOKEN)
-        finally:
-            await spool.close()
-
-    asyncio.run(run())
+def cut_off_without_a_spool(lab):
+    lab.stop()
+    for each in lab.settings.spool.parent.glob("lab.spool*"):
+        each.unlink()
+    lab.cut()
 
 
 @pytest.mark.parametrize("plant", [SWAPPED, SWAPPED.replace('"R1"', '"R3"')], ids=["stays", "goes"])
@@ -65,10 +58,7 @@ def test_a_clock_that_is_set_back_undoes_no_move(lab):
 def test_a_new_spool_waits_for_the_services_notes(lab):
     lab.run(lab.sink("raman-1").remember("file", "taken"))
     lab.drain()
-    lab.stop()
-    for each in lab.settings.spool.parent.glob("lab.spool*"):
-        each.unlink()
-    lab.cut()
+    cut_off_without_a_spool(lab)
     lab.start()
     recalling = asyncio.run_coroutine_threadsafe(lab.sink("raman-1").recall(), lab._loop)
     with pytest.raises(TimeoutError):
@@ -91,15 +81,12 @@ def test_a_spool_from_a_backup_gets_the_notes_made_since(lab, tmp_path):
 
 @pytest.mark.parametrize("skew", [-3600, 3600])
 def test_forwarding_doubts_a_clock_that_was_never_compared_and_leaves_health_alone(lab, skew):
-    lab.stop()
-    for each in lab.settings.spool.parent.glob("lab.spool*"):
-        each.unlink()
-    lab.cut()
+    cut_off_without_a_spool(lab)
     lab.skew = skew
     tell(lab.start(), "raman-1", reading())
     lab.run(lab.sink("raman-1").health("failure", "the folder is gone"))
     lab.stop()
-    forward(lab)
+    command("spool", "forward", lab.settings.spool, "--url", lab.service.url, "--token", TOKEN)
     assert [quality for _, quality in kept(lab.service)] == ["uncertain"]
     assert lab.service.get("/instruments/raman-1")["health"] != "failure"
 

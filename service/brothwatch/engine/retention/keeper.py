@@ -166,7 +166,7 @@ def adopt_rules(turn: Turn, who: str) -> None:
 def _review(turn: Turn) -> tuple[dict[str, Any] | None, bool]:
     """What has been asked, and whether the rules are due."""
     ageing.note_clock(turn)
-    adopt_rules(turn, "service")
+    adopt_rules(turn, "service")  # A reload that was reported lost may have stored others.
     own, rules = turn.scope(SCOPE), turn.state.plant.retention
     if rules and own["rules"]["due"] > turn.now + DAY:
         _put_off(rules, turn)
